@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from shp_trace.stream.writer import timestamp
+from shp_trace.core.writer import timestamp
 
 Record = dict[str, Any]
 

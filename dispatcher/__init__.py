@@ -16,7 +16,7 @@ from dispatcher.limits import Limits
 from dispatcher.request import Request
 from dispatcher.result import Result
 from dispatcher.tree import Tree
-from shp_trace.stream.redaction import RedactionPolicy
+from shp_trace.core.redaction import RedactionPolicy
 
 __all__ = [
     "Capability",

@@ -11,7 +11,7 @@ from dispatcher.request import Request
 from dispatcher.result import Result
 from dispatcher.threads import off_loop
 from dispatcher.tree import Tree
-from shp_trace.errors import InputError
+from shp_trace.core.errors import InputError
 
 _FOR_THE_TREE = frozenset(inspect.signature(Tree).parameters) | {"config"}
 _FOR_EITHER = frozenset({"capability", "model", "root", "cancellation"})

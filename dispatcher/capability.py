@@ -10,8 +10,8 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from dispatcher.gates import DecisionControl, ExecutionContract, ToolPolicy
-from shp_trace.errors import InputError
-from shp_trace.stream.redaction import RedactionPolicy
+from shp_trace.core.errors import InputError
+from shp_trace.core.redaction import RedactionPolicy
 
 ANY = "*"
 ORDINARY_REACH = ("files", "terminal", "browsing", "mcp", "user_tools")

@@ -22,7 +22,7 @@ from dispatcher.request import Request
 from dispatcher.result import Result
 from dispatcher.tasks import Claim
 from dispatcher.threads import off_loop
-from shp_trace.errors import InputError
+from shp_trace.core.errors import InputError
 
 _INHERITED = Placement()
 

@@ -24,8 +24,8 @@ from dispatcher.capability import ANY, Capability
 from dispatcher.gates import ToolPolicy
 from dispatcher.limits import Limits
 from dispatcher.tools import BUILT_IN, FOR_RULE_KIND
-from shp_trace.errors import InputError
-from shp_trace.stream.redaction import RedactionPolicy
+from shp_trace.core.errors import InputError
+from shp_trace.core.redaction import RedactionPolicy
 
 if TYPE_CHECKING:
     from dispatcher.tree import Tree

@@ -11,7 +11,7 @@ from typing import Any
 
 import yaml
 
-from shp_trace.errors import InputError
+from shp_trace.core.errors import InputError
 
 MAX_BYTES = 262_144
 MAX_DESCRIPTION_CHARS = 1024

@@ -12,8 +12,8 @@ from dispatcher.recorder import Author, RecordedSpan
 from dispatcher.request import Request
 from dispatcher.result import Result
 from dispatcher.tasks import Earlier
-from shp_trace.money import to_usd
-from shp_trace.stream.writer import timestamp
+from shp_trace.core.money import to_usd
+from shp_trace.core.writer import timestamp
 
 if TYPE_CHECKING:
     from dispatcher.child import Child

@@ -1,6 +1,6 @@
 """The ways in which the dispatcher stops a child. Each carries the code that the stream records."""
 
-from shp_trace.errors import ShpTraceError
+from shp_trace.core.errors import ShpTraceError
 
 
 class Stop(ShpTraceError):

@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
 
-from shp_trace.errors import InputError
-from shp_trace.money import NANO_PER_USD
+from shp_trace.core.errors import InputError
+from shp_trace.core.money import NANO_PER_USD
 
 MAX_AMOUNT = 10**9  # Dollars, seconds or a count: far past real use, and exact in every format.
 

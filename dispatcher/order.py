@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from dispatcher.cancellation import Token
 from dispatcher.capability import Capability, names
 from dispatcher.limits import Amount, amount, count
-from shp_trace.errors import InputError
+from shp_trace.core.errors import InputError
 
 if TYPE_CHECKING:
     from dispatcher.request import Request

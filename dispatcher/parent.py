@@ -22,7 +22,7 @@ from dispatcher.order import Order
 from dispatcher.recorder import RecordedSpan, Recorder
 from dispatcher.result import Result
 from dispatcher.tasks import TaskStore
-from shp_trace.prices import Prices
+from shp_trace.core.prices import Prices
 
 if TYPE_CHECKING:
     from dispatcher.config import Config

@@ -14,10 +14,10 @@ from opentelemetry.context import Context
 
 from dispatcher.errors import Stop
 from dispatcher.ledger.clock import Clock
+from shp_trace.core.redaction import RedactionPolicy
+from shp_trace.core.schema import CONTENT
+from shp_trace.core.writer import StreamError, StreamWriter, timestamp
 from shp_trace.otel.live import LiveTracer
-from shp_trace.stream.fields import CONTENT
-from shp_trace.stream.redaction import RedactionPolicy
-from shp_trace.stream.writer import StreamError, StreamWriter, timestamp
 
 MAX_TEXT_CHARS = 1024
 MAX_CONTENT_CHARS = 2**20

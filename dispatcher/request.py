@@ -20,9 +20,9 @@ from dispatcher.limits import Amount, amount, count
 from dispatcher.order import Order, Placement
 from dispatcher.parent import Parent
 from dispatcher.recorder import Author, RecordedSpan
-from shp_trace.errors import InputError
-from shp_trace.money import NANO_PER_USD, to_usd
-from shp_trace.stream.redaction import RedactionPolicy
+from shp_trace.core.errors import InputError
+from shp_trace.core.money import NANO_PER_USD, to_usd
+from shp_trace.core.redaction import RedactionPolicy
 
 if TYPE_CHECKING:
     from dispatcher.gates.gate import Gate

@@ -19,7 +19,7 @@ from filelock import lock_descriptor
 
 from dispatcher.cancellation import POLL_SEC
 from dispatcher.errors import Refused
-from shp_trace.errors import InputError
+from shp_trace.core.errors import InputError
 
 FORMAT_VERSION = 1
 _APPLICATION_ID = int.from_bytes(b"shpT")

@@ -23,11 +23,11 @@ from dispatcher.recorder import MAX_TEXT_CHARS, Author, RecordedSpan, Recorder
 from dispatcher.tasks import TaskStore
 from dispatcher.threads import off_loop
 from dispatcher.tools import BUILT_IN
-from shp_trace.errors import InputError
-from shp_trace.money import to_usd
+from shp_trace.core.errors import InputError
+from shp_trace.core.money import to_usd
+from shp_trace.core.prices import Prices
+from shp_trace.core.writer import timestamp
 from shp_trace.otel.live import LiveTracer, parse_traceparent
-from shp_trace.prices import Prices
-from shp_trace.stream.writer import timestamp
 
 if TYPE_CHECKING:
     from dispatcher.config import Config

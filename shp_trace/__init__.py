@@ -2,10 +2,10 @@
 
 from typing import TYPE_CHECKING, Any
 
-from shp_trace.errors import InputError, ShpTraceError
+from shp_trace.core.errors import InputError, ShpTraceError
 
 if TYPE_CHECKING:
-    from shp_trace.analysis import Analysis, load
+    from shp_trace.analysis.api import Analysis, load
 
 __version__ = "0.1.0"
 __all__ = ["Analysis", "InputError", "ShpTraceError", "load"]
@@ -16,5 +16,5 @@ def __getattr__(name: str) -> Any:
     if name in ("Analysis", "load"):
         import importlib
 
-        return getattr(importlib.import_module("shp_trace.analysis"), name)
+        return getattr(importlib.import_module("shp_trace.analysis.api"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -6,9 +6,9 @@ import click
 
 from dispatcher.commands.scenario import NAME, run_scenario
 from shp_trace.cli.main import cli
-from shp_trace.errors import InputError
-from shp_trace.money import dollars
-from shp_trace.text import printable
+from shp_trace.core.errors import InputError
+from shp_trace.core.money import dollars
+from shp_trace.core.text import printable
 
 _OURS = {"events.jsonl", "prices.toml", "trace.json", "report.html", "workspace"}
 

@@ -16,11 +16,11 @@ from dispatcher.limits import Limits
 from dispatcher.result import Result
 from dispatcher.tree import Tree
 from shp_trace.cli.pairs import pairs
-from shp_trace.errors import InputError
+from shp_trace.core.errors import InputError
+from shp_trace.core.json import to_json
+from shp_trace.core.money import dollars
+from shp_trace.core.text import counted, printable
 from shp_trace.export.live import live_export
-from shp_trace.money import dollars
-from shp_trace.output.json import to_json
-from shp_trace.text import counted, printable
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 _FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)

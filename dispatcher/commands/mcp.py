@@ -12,7 +12,7 @@ from dispatcher.commands.dispatch import with_backend
 from dispatcher.config import load_config
 from dispatcher.tree import Tree
 from shp_trace import __version__
-from shp_trace.errors import InputError
+from shp_trace.core.errors import InputError
 from shp_trace.export.live import live_export
 
 

@@ -21,8 +21,8 @@ from dispatcher.parent import Parent
 from dispatcher.request import Request
 from dispatcher.result import Result
 from dispatcher.threads import off_loop
-from shp_trace.errors import InputError
-from shp_trace.output.json import to_json
+from shp_trace.core.errors import InputError
+from shp_trace.core.json import to_json
 
 Given = Mapping[str, Any] | str | None
 Messages = Sequence[Mapping[str, Any]]

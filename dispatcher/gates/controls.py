@@ -6,7 +6,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from shp_trace.errors import InputError, ShpTraceError
+from shp_trace.core.errors import InputError, ShpTraceError
 
 
 class Denied(ShpTraceError):

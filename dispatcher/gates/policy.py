@@ -8,7 +8,7 @@ from pathlib import Path
 from dispatcher.gates.access import OPERATOR, Access
 from dispatcher.gates.controls import Denied
 from dispatcher.gates.rules import KINDS, Rule
-from shp_trace.errors import InputError
+from shp_trace.core.errors import InputError
 
 LEGACY, RESTRICTED = "Legacy", "RestrictedUnattended"
 _PROFILES = {name.lower(): name for name in (LEGACY, RESTRICTED)}

@@ -11,7 +11,7 @@ from pathlib import Path, PurePath
 from dispatcher.gates import globs
 from dispatcher.gates.access import OPERATOR, Access, url_access, words
 from dispatcher.gates.controls import Denied
-from shp_trace.errors import InputError
+from shp_trace.core.errors import InputError
 
 KINDS = ("Read", "Write", "Shell", "Url", "Mcp", "Tool")
 _SYNTAX = re.compile(r"\s*(!?)\s*(\w+)\s*\(\s*(\S.*?)\s*\)\s*")

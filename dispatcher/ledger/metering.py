@@ -14,8 +14,8 @@ from dispatcher.errors import Cancelled, Stop
 from dispatcher.ledger.account import Hold
 from dispatcher.ledger.usage import part, read_failure, read_tokens
 from dispatcher.threads import off_loop
-from shp_trace.money import to_usd
-from shp_trace.prices import Prices, Rate, Tokens
+from shp_trace.core.money import to_usd
+from shp_trace.core.prices import Prices, Rate, Tokens
 
 if TYPE_CHECKING:
     from dispatcher.recorder import RecordedSpan

@@ -1,7 +1,7 @@
 """The words for a limit that stands: what was needed, what was left, and how to raise it."""
 
 from dispatcher.errors import Stop
-from shp_trace.money import dollars, to_usd
+from shp_trace.core.money import dollars, to_usd
 
 
 def _how(limit: str) -> str:

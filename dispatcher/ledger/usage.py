@@ -6,7 +6,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from dispatcher.limits import MAX_AMOUNT
-from shp_trace.prices import Tokens
+from shp_trace.core.prices import Tokens
 
 _FATE_UNKNOWN = (502, 504)  # A proxy gave up; the model behind it may have gone on.
 _NEVER_SENT = {"ConnectError", "ConnectTimeout", "PoolTimeout", "UnsupportedProtocol"}

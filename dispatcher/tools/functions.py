@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, create_mod
 
 from dispatcher.gates.access import Access
 from dispatcher.tools.tool import Plan, Scope, Tool, parameters_of
-from shp_trace.errors import InputError
+from shp_trace.core.errors import InputError
 
 
 def function_tool(name: str, function: Callable[..., Any]) -> Tool:

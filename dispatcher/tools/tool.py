@@ -12,7 +12,7 @@ from pydantic.alias_generators import to_camel
 from pydantic.json_schema import GenerateJsonSchema
 
 from dispatcher.gates.access import Access
-from shp_trace.errors import ShpTraceError
+from shp_trace.core.errors import ShpTraceError
 
 MAX_RESULT_CHARS = 30_000
 

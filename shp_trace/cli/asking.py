@@ -10,16 +10,17 @@ from typing import Any, TextIO, TypeVar
 import click
 import pyarrow as pa
 
+from shp_trace.analysis import caveats
+from shp_trace.analysis.opening import open_model
+from shp_trace.core.prices import Prices
+from shp_trace.core.progress import Progress
+from shp_trace.core.text import printable
+from shp_trace.core.workers import cores
 from shp_trace.engine.model import Model
+from shp_trace.engine.reading import Reading
 from shp_trace.engine.scope import Scope
-from shp_trace.opening import Reading, open_model
-from shp_trace.output.progress import Progress
 from shp_trace.output.rows import Row, markdown_text, rows_of, write_csv, write_json, write_markdown
 from shp_trace.output.table import table_lines
-from shp_trace.prices import Prices
-from shp_trace.questions import caveats
-from shp_trace.text import printable
-from shp_trace.workers import cores
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 FORMATS = ("table", "json", "csv", "markdown")

@@ -8,11 +8,11 @@ from typing import Any
 
 import click
 
+from shp_trace.analysis import audit as auditing
 from shp_trace.cli.asking import asked, format_option, input_options
+from shp_trace.core.text import counted, printable
 from shp_trace.output.rows import Row
 from shp_trace.output.table import table_lines
-from shp_trace.questions import audit as auditing
-from shp_trace.text import counted, printable
 
 _MOST_SHOWN = 20
 

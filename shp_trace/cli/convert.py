@@ -8,13 +8,13 @@ from typing import Any
 import click
 
 from shp_trace.cli.asking import asked, combined, local_input_options, warn
-from shp_trace.errors import InputError
-from shp_trace.otel.convert import without_spans
+from shp_trace.core.errors import InputError
+from shp_trace.core.files import refuse_overwriting, replacing
+from shp_trace.core.text import counted
+from shp_trace.core.workers import cores
+from shp_trace.export.spans import without_spans
+from shp_trace.export.writing import encoding_for, write_spans
 from shp_trace.otel.mappings import find_mapping
-from shp_trace.otel.writing import encoding_for, write_spans
-from shp_trace.output.files import refuse_overwriting, replacing
-from shp_trace.text import counted
-from shp_trace.workers import cores
 
 _PROTOBUF_ENDINGS = (".pb", ".binpb", ".protobuf", ".proto")
 

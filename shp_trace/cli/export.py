@@ -8,16 +8,16 @@ import click
 
 from shp_trace.cli.asking import asked, local_input_options, warn
 from shp_trace.cli.convert import reading_for, span_options
+from shp_trace.core.json import to_json
+from shp_trace.core.text import counted, printable
 from shp_trace.export.checkpoint import open_checkpoint
 from shp_trace.export.run import Export
 from shp_trace.export.sender import Delivery, Sender, connect
 from shp_trace.export.settings import MAX_BATCH_BYTES, RETRIES, read_settings
-from shp_trace.otel.convert import without_spans
+from shp_trace.export.spans import without_spans
+from shp_trace.export.writing import encoding_for
 from shp_trace.otel.mappings import find_mapping
 from shp_trace.otel.span import Ids
-from shp_trace.otel.writing import encoding_for
-from shp_trace.output.json import to_json
-from shp_trace.text import counted, printable
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _MEMORY_LIMIT = "2GB"  # An export often runs unwatched, beside the agents that it reports on.

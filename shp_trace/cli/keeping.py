@@ -6,12 +6,12 @@ import click
 
 from shp_trace.cli.asking import content_option, inputs_argument, memory_option, prices_option, warn
 from shp_trace.cli.pairs import pairs
-from shp_trace.opening import Reading
-from shp_trace.output.progress import Progress
-from shp_trace.prices import Prices
+from shp_trace.core.prices import Prices
+from shp_trace.core.progress import Progress
+from shp_trace.core.text import counted, printable
+from shp_trace.core.workers import cores
+from shp_trace.engine.reading import Reading
 from shp_trace.store import ingest as storing
-from shp_trace.text import counted, printable
-from shp_trace.workers import cores
 
 _label_option = click.option(
     "--label",

@@ -6,10 +6,10 @@ from typing import Any
 import click
 import pyarrow as pa
 
-from shp_trace.analysis import question
+from shp_trace.analysis.api import question
 from shp_trace.cli.asking import Asked, asked, content_option, format_option, input_options
+from shp_trace.core.errors import InputError
 from shp_trace.engine import catalog
-from shp_trace.errors import InputError
 
 _LIST = "\n".join(f"{name:18}{q.description}" for name, q in catalog.folder("questions").items())
 _MONEY_TABLES = {"charges", "agents", "trees", "all_charges", "all_agents", "all_trees", "totals"}

@@ -5,14 +5,14 @@ from typing import Any
 
 import click
 
-from shp_trace.analysis import question
+from shp_trace.analysis.api import question
 from shp_trace.cli.asking import asked, format_option, input_options, warn
-from shp_trace.output.json import to_json
+from shp_trace.core.json import to_json
+from shp_trace.core.text import printable
 from shp_trace.output.rows import Row
 from shp_trace.output.summary import summary_lines
 from shp_trace.output.table import cell, table_lines
 from shp_trace.output.tree import tree_lines
-from shp_trace.text import printable
 
 
 @click.command()

@@ -7,9 +7,9 @@ from typing import Any
 import click
 
 from shp_trace.cli.asking import asked, input_options
-from shp_trace.output.files import refuse_overwriting, replacing
+from shp_trace.core.files import refuse_overwriting, replacing
+from shp_trace.core.text import printable
 from shp_trace.report.page import render
-from shp_trace.text import printable
 
 
 @click.command()

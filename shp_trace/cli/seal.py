@@ -6,11 +6,11 @@ from pathlib import Path
 
 import click
 
-from shp_trace.errors import InputError
+from shp_trace.core.errors import InputError
+from shp_trace.core.text import counted, printable
 from shp_trace.seal import keys
 from shp_trace.seal.sealing import default_seal_path, seal_streams
 from shp_trace.seal.verifying import Verdict, verify_chains, verify_seal
-from shp_trace.text import counted, printable
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 _EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)

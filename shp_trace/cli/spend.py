@@ -9,14 +9,14 @@ from typing import Any, TextIO
 
 import click
 
+from shp_trace.analysis import spend as spending
+from shp_trace.analysis.focus import COLUMNS, focus_rows
 from shp_trace.cli.asking import asked, format_option, input_options, warn
+from shp_trace.core.errors import InputError
+from shp_trace.core.files import refuse_overwriting, replacing
 from shp_trace.engine.scope import Scope
-from shp_trace.errors import InputError
-from shp_trace.output.files import refuse_overwriting, replacing
 from shp_trace.output.rows import Row, write_csv
 from shp_trace.output.table import table_lines
-from shp_trace.questions import spend as spending
-from shp_trace.questions.focus import COLUMNS, focus_rows
 
 _ALWAYS = ("usd", "calls", "input_tokens", "output_tokens")
 _IF_ANY = ("unpriced_calls", "unknown_calls", "unknown_cost_agents", "previous_left_out")

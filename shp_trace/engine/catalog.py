@@ -1,11 +1,13 @@
 """The SQL files in queries/, by name."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
+from importlib.resources.abc import Traversable
 
-from shp_trace.errors import InputError
+from shp_trace.core.errors import InputError
 
 _COMMENT = re.compile(r"--[^\n]*")
 _SOURCE = re.compile(r"\b(?:FROM|JOIN)\s+(\w+)")
@@ -31,13 +33,17 @@ class Query:
 
 @cache
 def folder(name: str) -> dict[str, Query]:
-    """Give the queries of `model`, `questions` or `checks`."""
-    paths = sorted(files("shp_trace.queries").joinpath(name).iterdir(), key=lambda path: path.name)
+    """Give the queries of `model`, `questions` or `checks`, from any folder below it too."""
     return {
         stem: Query(stem, path.read_text("utf-8").replace("$measures", text("measures.sql")))
-        for path in paths
+        for path in _files(files("shp_trace.queries").joinpath(name))
         if (stem := path.name.removesuffix(".sql")) != path.name
     }
+
+
+def _files(folder: Traversable) -> Iterator[Traversable]:
+    for path in sorted(folder.iterdir(), key=lambda path: path.name):
+        yield from _files(path) if path.is_dir() else [path]
 
 
 @cache

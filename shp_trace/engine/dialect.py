@@ -6,8 +6,8 @@ from typing import Any
 import sqlglot
 from sqlglot import exp
 
+from shp_trace.core.errors import InputError
 from shp_trace.engine import catalog
-from shp_trace.errors import InputError
 
 
 def for_spark(sql: str, parameters: dict[str, Any] | None = None) -> str:

@@ -9,9 +9,9 @@ from typing import Any, Protocol
 import duckdb
 import pyarrow as pa
 
+from shp_trace.core.errors import InputError
+from shp_trace.core.workers import cores
 from shp_trace.engine import catalog
-from shp_trace.errors import InputError
-from shp_trace.workers import cores
 
 _SIZE = re.compile(r"(\d+(?:\.\d+)?)\s*([KMGT])i?B", re.IGNORECASE)
 _BYTES_PER_THREAD = 250 * 10**6  # What a thread is working on cannot be spilled.

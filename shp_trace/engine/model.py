@@ -6,14 +6,14 @@ from typing import Any
 
 import pyarrow as pa
 
+from shp_trace.core.errors import InputError
+from shp_trace.core.prices import Prices
 from shp_trace.engine import catalog
 from shp_trace.engine.catalog import Query
 from shp_trace.engine.duck import Engine
 from shp_trace.engine.rates import rates_table
 from shp_trace.engine.scope import SCOPED, Scope
 from shp_trace.engine.text import fill
-from shp_trace.errors import InputError
-from shp_trace.prices import Prices
 
 MAX_DEPTH = 2000
 

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 import pyarrow as pa
 
-from shp_trace.prices import Prices
-from shp_trace.prices.rates import EARLIEST, ENDLESS, RATE_PARTS, SECONDS_PER_DAY
+from shp_trace.core.prices import Prices
+from shp_trace.core.prices.rates import EARLIEST, ENDLESS, RATE_PARTS, SECONDS_PER_DAY
 
 _RANGES = ("from_ns", "until_ns", "from_second", "until_second", "from_tokens", "until_tokens")
 _ALWAYS = (EARLIEST, ENDLESS, 0, SECONDS_PER_DAY)

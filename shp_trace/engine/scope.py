@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
+from shp_trace.core.errors import InputError
 from shp_trace.engine.text import literal
-from shp_trace.errors import InputError
 
 Moment = str | date | datetime
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)

@@ -10,9 +10,9 @@ import pyarrow as pa
 from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
+from shp_trace.core.errors import InputError
 from shp_trace.engine.dialect import for_spark
 from shp_trace.engine.model import MAX_DEPTH
-from shp_trace.errors import InputError
 
 _LOCAL = {
     "spark.master": "local[*]",

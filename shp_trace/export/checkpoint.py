@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from shp_trace.errors import InputError
+from shp_trace.core.errors import InputError
 from shp_trace.otel.span import Ids
 
 FORMAT_VERSION = 1

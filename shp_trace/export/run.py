@@ -7,15 +7,15 @@ from typing import Any
 
 import pyarrow as pa
 
+from shp_trace.core.identity import timestamp
+from shp_trace.core.json import to_json
+from shp_trace.core.schema import METADATA, SCHEMA_VERSION
 from shp_trace.engine.model import Model
 from shp_trace.export.checkpoint import Checkpoint
 from shp_trace.export.sender import Sender
-from shp_trace.otel.convert import Gathered, gathered_spans
+from shp_trace.export.spans import Gathered, gathered_spans
 from shp_trace.otel.mappings import Mapping
 from shp_trace.otel.span import Ids
-from shp_trace.output.json import to_json
-from shp_trace.readers.identity import timestamp
-from shp_trace.stream.fields import METADATA, SCHEMA_VERSION
 
 _ENVELOPE = {
     "sequence": "sequence",

@@ -9,10 +9,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
+from shp_trace.core.text import counted
 from shp_trace.export.reply import Reply, Transport, Verdict
 from shp_trace.export.settings import MAX_BATCH_BYTES, RETRIES, Settings
 from shp_trace.otel.encoding import Encoding
-from shp_trace.text import counted
 
 # Backends store a request before they answer, some at only a few hundred spans a second.
 MAX_BATCH_SPANS = 1000

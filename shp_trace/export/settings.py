@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import SplitResult, unquote, urlsplit
 
-from shp_trace.errors import InputError
-from shp_trace.text import printable
+from shp_trace.core.errors import InputError
+from shp_trace.core.text import printable
 
 # gRPC servers take 4 MiB unless told otherwise.
 MAX_BATCH_BYTES = 4_000_000

@@ -9,9 +9,9 @@ from typing import Any, TextIO
 
 import pyarrow as pa
 
-from shp_trace.money import digits
-from shp_trace.output.json import to_json
-from shp_trace.text import printable
+from shp_trace.core.json import to_json
+from shp_trace.core.money import digits
+from shp_trace.core.text import printable
 
 Row = dict[str, Any]
 

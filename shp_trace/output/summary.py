@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from shp_trace.money import dollars
+from shp_trace.core.money import dollars
+from shp_trace.core.text import counted
 from shp_trace.output.rows import Row
-from shp_trace.text import counted
 
 OUTCOMES = "completed refused exhausted cancelled failed replayed unfinished".split()
 

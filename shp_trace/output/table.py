@@ -5,9 +5,9 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Any
 
-from shp_trace.money import dollars
+from shp_trace.core.money import dollars
+from shp_trace.core.text import printable
 from shp_trace.output.rows import is_money, plain
-from shp_trace.text import printable
 
 _GAP = "  "
 _WIDEST = 60  # A longer cell pushes its own row along instead of widening the column.

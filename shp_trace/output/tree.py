@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
-from shp_trace.money import dollars
+from shp_trace.core.money import dollars
+from shp_trace.core.text import printable
 from shp_trace.output.rows import Row
 from shp_trace.output.table import table_lines
-from shp_trace.text import printable
 
 _MOST_INDENTS = 20
 _COLUMNS = ("agent", "outcome", "own_usd", "subtree_usd", "calls", "note")

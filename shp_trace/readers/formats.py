@@ -4,7 +4,7 @@ import re
 import zlib
 from pathlib import Path
 
-from shp_trace.errors import InputError
+from shp_trace.core.errors import InputError
 from shp_trace.readers.lines import BOM, DamagedFile, open_bytes
 
 STREAM, CLAUDE_CODE, OTLP = "stream", "claude-code", "otlp"

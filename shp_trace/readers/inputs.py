@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from shp_trace.errors import InputError
+from shp_trace.core.errors import InputError
 from shp_trace.readers.formats import recognise
 from shp_trace.readers.lines import Resume
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import BinaryIO, NamedTuple, cast
 
-from shp_trace.errors import InputError
+from shp_trace.core.errors import InputError
 
 MAX_LINE_BYTES = 64 * 2**20
 BOM = b"\xef\xbb\xbf"

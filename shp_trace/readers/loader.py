@@ -7,12 +7,12 @@ from importlib.resources import files
 import duckdb
 import pyarrow as pa
 
+from shp_trace.core.schema import METADATA, TYPES
 from shp_trace.engine.text import fill
 from shp_trace.readers import records
 from shp_trace.readers.inputs import POSITION_BITS, Source
 from shp_trace.readers.intake import PROBLEMS, ROWS, SECRET_HINT, Intake, Row, in_batches
 from shp_trace.readers.records import BadLine
-from shp_trace.stream.fields import METADATA, TYPES
 
 _ENVELOPE = "schemaVersion sequence timestamp type traceId spanId parentSpanId runId treeId".split()
 _DATA = [

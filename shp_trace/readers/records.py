@@ -7,9 +7,9 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
+from shp_trace.core.redaction import secrets_in
+from shp_trace.core.schema import CONTENT, ENVELOPE, METADATA, SCHEMA_VERSION
 from shp_trace.readers.shellpilot import classify
-from shp_trace.stream.fields import CONTENT, ENVELOPE, METADATA, SCHEMA_VERSION
-from shp_trace.stream.redaction import secrets_in
 
 MAX_USD, MAX_COUNT = 10**8, 10**11
 AMOUNTS = ("costUSD", "unknownUSD", "heldUSD", "totalUSD", "pricedUSD")

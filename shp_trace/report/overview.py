@@ -5,10 +5,10 @@ from datetime import date, timedelta
 from decimal import Decimal
 from typing import Any
 
+from shp_trace.analysis.spend import parse_labels, spend
+from shp_trace.core.money import dollars
 from shp_trace.engine.model import Model
-from shp_trace.money import dollars
 from shp_trace.output.rows import Row
-from shp_trace.questions.spend import parse_labels, spend
 
 MOST_ROWS = 200
 _MOST_LABELS, _MOST_SERIES, _MOST_DAYS = 4, 6, 92

@@ -11,15 +11,15 @@ import jinja2
 from markupsafe import Markup
 
 from shp_trace import __version__
+from shp_trace.analysis import audit, caveats
+from shp_trace.core.json import to_json
+from shp_trace.core.money import dollars
+from shp_trace.core.prices.catalog import SOURCE
+from shp_trace.core.text import counted, printable
 from shp_trace.engine.model import Model
-from shp_trace.money import dollars
-from shp_trace.output.json import to_json
 from shp_trace.output.rows import Row, rows_of
 from shp_trace.output.summary import OUTCOMES, total_text
-from shp_trace.prices.catalog import SOURCE
-from shp_trace.questions import audit, caveats
 from shp_trace.report import overview, trees
-from shp_trace.text import counted, printable
 
 _MOST_PER_CHECK, _MOST_CHARS = 40, 300
 _ASSETS = files("shp_trace.dashboards.report")

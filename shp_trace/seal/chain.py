@@ -10,9 +10,9 @@ from typing import Annotated, NamedTuple
 
 import msgspec
 
+from shp_trace.core.text import counted
 from shp_trace.seal.findings import Finding
 from shp_trace.seal.layout import MAX_RUNS, Layout
-from shp_trace.text import counted
 
 # How far ahead to look for a line's true successor, past lines inserted between the two.
 _LOOKAHEAD = 64

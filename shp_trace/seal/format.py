@@ -13,7 +13,7 @@ import msgspec
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
-from shp_trace.errors import InputError, ShpTraceError
+from shp_trace.core.errors import InputError, ShpTraceError
 from shp_trace.seal.keys import key_id
 from shp_trace.seal.marks import MARK_BYTES, mark
 

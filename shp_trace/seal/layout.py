@@ -8,8 +8,8 @@ kept, so memory grows with the damage and not with the file.
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from shp_trace.core.text import counted
 from shp_trace.seal.findings import Finding, numbered
-from shp_trace.text import counted
 
 MAX_RUNS = 500
 

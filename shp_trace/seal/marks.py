@@ -9,9 +9,9 @@ import sqlite3
 from collections.abc import Iterable
 from contextlib import closing
 
+from shp_trace.core.text import counted
 from shp_trace.seal.findings import Finding
 from shp_trace.seal.layout import Layout
-from shp_trace.text import counted
 
 _HALF = 6
 MARK_BYTES = 2 * _HALF

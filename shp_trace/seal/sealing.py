@@ -4,8 +4,8 @@ from pathlib import Path
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from shp_trace.errors import InputError
-from shp_trace.output.files import replacing
+from shp_trace.core.errors import InputError
+from shp_trace.core.files import replacing
 from shp_trace.seal import streams
 from shp_trace.seal.format import SealedFile, write_seal
 from shp_trace.seal.verifying import verify_seal

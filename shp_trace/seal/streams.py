@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from shp_trace.errors import InputError
+from shp_trace.core.errors import InputError
 from shp_trace.readers import lines as reading
 from shp_trace.readers.inputs import find_inputs
 from shp_trace.seal.chain import is_json

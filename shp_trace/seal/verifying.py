@@ -8,14 +8,14 @@ from tempfile import TemporaryFile
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
-from shp_trace.errors import InputError
+from shp_trace.core.errors import InputError
+from shp_trace.core.text import counted
 from shp_trace.seal import streams
 from shp_trace.seal.chain import Chain
 from shp_trace.seal.findings import Finding
 from shp_trace.seal.format import ForgedSealError, Seal, SealedFile, read_seal
 from shp_trace.seal.layout import unsealed
 from shp_trace.seal.marks import locate
-from shp_trace.text import counted
 
 # A chain says that it cannot vouch for such lines. A seal can.
 _SETTLED_BY_A_SEAL = frozenset({"unchained", "joined", "torn"})

@@ -19,11 +19,11 @@ import pyarrow as pa
 import pyarrow.fs
 import pyarrow.parquet as pq
 
+from shp_trace.core.errors import InputError
 from shp_trace.engine.duck import Engine
 from shp_trace.engine.model import GIVEN, Model
 from shp_trace.engine.scope import Scope
 from shp_trace.engine.text import literal
-from shp_trace.errors import InputError
 from shp_trace.readers.inputs import POSITION_BITS
 from shp_trace.readers.intake import PROBLEMS
 

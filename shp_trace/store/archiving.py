@@ -13,10 +13,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from shp_trace.core.errors import InputError
 from shp_trace.engine.duck import DuckEngine, worded
+from shp_trace.engine.reading import Reading, read_logs, require_records, scratch_database
 from shp_trace.engine.text import literal
-from shp_trace.errors import InputError
-from shp_trace.opening import Reading, read_logs, require_records, scratch_database
 from shp_trace.readers.inputs import POSITION_BITS
 from shp_trace.store import growth
 from shp_trace.store.archive import FORMAT_VERSION, MARKER, NO_DAY, Archive

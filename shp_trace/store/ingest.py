@@ -7,26 +7,25 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from shp_trace.core.errors import InputError
+from shp_trace.core.prices import Prices
 from shp_trace.engine import catalog
 from shp_trace.engine.duck import DuckEngine, worded
 from shp_trace.engine.model import Model
 from shp_trace.engine.rates import RATES, with_new_prices
-from shp_trace.engine.scope import Scope
-from shp_trace.errors import InputError
-from shp_trace.opening import (
+from shp_trace.engine.reading import (
     Reading,
     find_logs,
-    is_archive,
-    is_store,
     read_logs,
     require_records,
     scratch_database,
 )
-from shp_trace.prices import Prices
+from shp_trace.engine.scope import Scope
 from shp_trace.readers.inputs import Inputs
 from shp_trace.readers.loader import owner_of
 from shp_trace.readers.otlp.reader import HELD_SPANS
 from shp_trace.store import growth, layout
+from shp_trace.store.kinds import is_archive, is_store
 
 _TRACE = "coalesce(trace_id, '')"  # Untraced records are modelled together.
 _TOUCHED = f"{_TRACE} IN (FROM touched)"
@@ -186,7 +185,7 @@ class _Ingest:
 
     def model(self, given: Prices, reprice: bool) -> None:
         """Model every trace that the new events bear on."""
-        from shp_trace.prices.catalog import SOURCE
+        from shp_trace.core.prices.catalog import SOURCE
 
         self._afresh |= reprice
         prices = given if given.name else layout.stored_prices(self._facts)

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import duckdb
 
+from shp_trace.core.errors import InputError
+from shp_trace.core.prices import Prices
 from shp_trace.engine import catalog
 from shp_trace.engine.text import literal
-from shp_trace.errors import InputError
-from shp_trace.prices import Prices
 
 FORMAT_VERSION = 1
 _PATIENCE_SEC = 60

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import duckdb
 
+from shp_trace.core.errors import InputError
 from shp_trace.engine.model import Model
-from shp_trace.errors import InputError
 from shp_trace.store import layout
 
 

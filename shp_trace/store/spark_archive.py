@@ -2,10 +2,10 @@
 
 from contextlib import ExitStack
 
+from shp_trace.core.errors import InputError
+from shp_trace.core.prices import Prices
 from shp_trace.engine.model import Model
 from shp_trace.engine.scope import Scope
-from shp_trace.errors import InputError
-from shp_trace.prices import Prices
 from shp_trace.store.archive import Archive, supply
 
 

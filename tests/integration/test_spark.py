@@ -6,8 +6,8 @@ import sys
 import pytest
 
 import shp_trace
+from shp_trace.analysis.spend import KEYS
 from shp_trace.engine import catalog
-from shp_trace.questions.spend import KEYS
 from tests.queries.test_checks import SCENARIOS, write_scenario
 from tests.support.agents import PRICES
 from tests.support.streams import Stream, write_lines

@@ -3,8 +3,8 @@
 import pytest
 
 import shp_trace
+from shp_trace.core.writer import timestamp
 from shp_trace.engine import catalog
-from shp_trace.stream.writer import timestamp
 from tests.support.agents import write_prices
 from tests.support.streams import GRANTS, GUARDS, Stream, one_call, write_lines
 

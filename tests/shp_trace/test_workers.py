@@ -10,16 +10,17 @@ import pytest
 
 from benchmarks.generate import Trees, whole_trees, write
 from benchmarks.transcripts import Transcripts
+from shp_trace.analysis.opening import open_model
+from shp_trace.core.errors import InputError
+from shp_trace.core.prices import Prices
+from shp_trace.core.workers import _ALONE_FIRST, mapped
 from shp_trace.engine import duck
+from shp_trace.engine.reading import Reading
 from shp_trace.engine.scope import Scope
-from shp_trace.errors import InputError
-from shp_trace.opening import Reading, open_model
-from shp_trace.otel.convert import gathered_spans, pieces_of
+from shp_trace.export.spans import gathered_spans, pieces_of
+from shp_trace.export.writing import encoding_for, write_spans
 from shp_trace.otel.mappings import find_mapping
-from shp_trace.otel.writing import encoding_for, write_spans
-from shp_trace.prices import Prices
 from shp_trace.readers.claude_code import reader
-from shp_trace.workers import _ALONE_FIRST, mapped
 
 
 @pytest.fixture
@@ -46,7 +47,7 @@ def test_a_killed_worker_is_an_error_and_not_a_smaller_total():
 
 def test_workers_end_with_a_killed_parent():
     script = (
-        "import os; from shp_trace.workers import mapped\n"
+        "import os; from shp_trace.core.workers import mapped\n"
         "for n in mapped(abs, range(99), 2): n == 20 and os.kill(os.getpid(), 9)"
     )
     # The pipes stay open, and this times out, for as long as a worker lives.

@@ -3,7 +3,7 @@
 import json
 import random
 
-from shp_trace.stream.writer import timestamp
+from shp_trace.core.writer import timestamp
 
 START_NS = 1_780_000_000 * 10**9
 SPANS_PER_TREE = 25

@@ -5,7 +5,7 @@ import json
 from datetime import UTC, datetime
 from itertools import count
 
-from shp_trace.stream.writer import timestamp
+from shp_trace.core.writer import timestamp
 
 GRANTS = ["delegate", "model:test-model", "reach:files", "tool:read_file"]
 GUARDS = ["policy:Read(/srv/**)"]

@@ -8,6 +8,7 @@ from itertools import count
 
 import pyarrow as pa
 
+from shp_trace.core.redaction import secrets_in
 from shp_trace.readers.claude_code.lines import Line, decode_line
 from shp_trace.readers.claude_code.records import Positions, Recorder
 from shp_trace.readers.claude_code.session import MAIN, Place, Session
@@ -15,7 +16,6 @@ from shp_trace.readers.inputs import Source
 from shp_trace.readers.intake import SECRET_HINT, Intake, Row, encode, hash_of
 from shp_trace.readers.lines import DamagedFile, line_blocks
 from shp_trace.readers.records import BadLine, parse_line, time_problem
-from shp_trace.stream.redaction import secrets_in
 
 _KNOWN = frozenset(
     """user assistant progress system summary attachment queue-operation file-history-snapshot

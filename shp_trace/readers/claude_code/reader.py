@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+from shp_trace.core.text import counted
+from shp_trace.core.workers import mapped
 from shp_trace.readers.claude_code.family import Family
 from shp_trace.readers.inputs import Source
 from shp_trace.readers.intake import ROWS, Intake, Problem, Row, in_batches
 from shp_trace.readers.loader import Loader
-from shp_trace.text import counted
-from shp_trace.workers import mapped
 
 _PIECE_BYTES = 8 * 2**20
 

@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from itertools import count
 from typing import Any
 
+from shp_trace.core.identity import derived_id
+from shp_trace.core.redaction import secrets_in
 from shp_trace.readers.claude_code.children import STOPS, Child, children_of
 from shp_trace.readers.claude_code.session import MAIN, Call, Place, Session
-from shp_trace.readers.identity import derived_id
 from shp_trace.readers.intake import Intake, Row, encode
 from shp_trace.readers.records import MAX_COUNT
-from shp_trace.stream.redaction import secrets_in
 
 Positions = defaultdict[int, "count[int]"]
 _HEX_ID = re.compile("[0-9a-f]{32}")

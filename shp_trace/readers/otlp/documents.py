@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from shp_trace.errors import InputError
+from shp_trace.core.errors import InputError
 from shp_trace.readers.formats import is_protobuf
 from shp_trace.readers.inputs import Source
 from shp_trace.readers.lines import BOM, chunks, numbered_lines, open_bytes

@@ -4,13 +4,13 @@ from typing import Any
 
 from msgspec import Struct
 
+from shp_trace.core.identity import timestamp
+from shp_trace.core.redaction import secrets_in
 from shp_trace.readers import records
-from shp_trace.readers.identity import timestamp
 from shp_trace.readers.otlp import own
 from shp_trace.readers.otlp.conventions import OTHER, Reading, read_span
 from shp_trace.readers.otlp.documents import Json, attributes_of, field, hex_id
 from shp_trace.readers.records import BadLine
-from shp_trace.stream.redaction import secrets_in
 
 _ERROR = (2, "2", "STATUS_CODE_ERROR", "ERROR")
 

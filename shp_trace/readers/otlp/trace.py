@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from shp_trace.readers.identity import derived_id
+from shp_trace.core.identity import derived_id
 from shp_trace.readers.otlp.conventions import AGENT, MODEL, OTHER, TOOL
 from shp_trace.readers.otlp.documents import Json
 from shp_trace.readers.otlp.spans import Held, envelope_of

@@ -5,7 +5,7 @@ import pytest
 
 from dispatcher.gates import Denied, ToolPolicy, globs
 from dispatcher.gates.access import Access, path_access, url_access
-from shp_trace.errors import InputError
+from shp_trace.core.errors import InputError
 
 
 def verdict(policy, access):

@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 
 from dispatcher.gates import Denied
 from dispatcher.tools.functions import function_tool
-from shp_trace.errors import InputError
+from shp_trace.core.errors import InputError
 from tests.support.gated import TOKEN, denial, error
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from shp_trace.errors import InputError
+from shp_trace.core.errors import InputError
 from shp_trace.export.settings import read_settings
 
 

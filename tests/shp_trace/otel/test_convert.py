@@ -71,7 +71,7 @@ def test_content_is_off_by_default_and_redacted_when_on(run, tmp_path):
 
 
 def test_large_input_is_bounded_requests_and_both_encodings_agree(run, tmp_path, monkeypatch):
-    monkeypatch.setattr("shp_trace.otel.writing.MAX_REQUEST_BYTES", 20_000)
+    monkeypatch.setattr("shp_trace.export.writing.MAX_REQUEST_BYTES", 20_000)
     path = write_trees(tmp_path / "e.jsonl", 8)
     text = run("convert", path).stdout
     run("convert", path, "-o", tmp_path / "t.pb")

@@ -5,8 +5,8 @@ from decimal import Decimal
 import genai_prices
 import pytest
 
-from shp_trace.errors import InputError
-from shp_trace.prices import Prices, Tokens
+from shp_trace.core.errors import InputError
+from shp_trace.core.prices import Prices, Tokens
 
 
 def ns(text):

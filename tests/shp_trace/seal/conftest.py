@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from shp_trace.stream.writer import StreamWriter
+from shp_trace.core.writer import StreamWriter
 
 
 def append(path, *marks):

@@ -10,10 +10,10 @@ from typing import Any
 
 import pyarrow as pa
 
+from shp_trace.core.errors import InputError
 from shp_trace.engine import catalog
 from shp_trace.engine.model import Model
 from shp_trace.engine.scope import Scope, to_ns
-from shp_trace.errors import InputError
 
 _COLUMNS = {
     **{key: key for key in "agent model provider project principal task definition".split()},

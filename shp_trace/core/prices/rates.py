@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime, time
 from decimal import ROUND_CEILING, Decimal
 
-from shp_trace.money import NANO_PER_USD
+from shp_trace.core.money import NANO_PER_USD
 
 EARLIEST, ENDLESS = -(2**63), 2**63 - 1
 SECONDS_PER_DAY = 86_400

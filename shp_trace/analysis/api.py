@@ -9,13 +9,14 @@ from typing import Any, Self
 
 import pyarrow as pa
 
+from shp_trace.analysis import audit, caveats, spend
+from shp_trace.analysis.opening import open_model
+from shp_trace.core.errors import InputError
+from shp_trace.core.prices import Prices
 from shp_trace.engine import catalog
 from shp_trace.engine.model import Model
+from shp_trace.engine.reading import Reading
 from shp_trace.engine.scope import Moment, Scope
-from shp_trace.errors import InputError
-from shp_trace.opening import Reading, open_model
-from shp_trace.prices import Prices
-from shp_trace.questions import audit, caveats, spend
 
 StrPath = str | os.PathLike[str]
 

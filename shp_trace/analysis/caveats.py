@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+from shp_trace.core.money import dollars
+from shp_trace.core.text import counted
 from shp_trace.engine.model import Model
-from shp_trace.money import dollars
-from shp_trace.text import counted
 
 _MOST_MODELS = 5
 

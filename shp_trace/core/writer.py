@@ -19,9 +19,9 @@ from typing import Any
 import msgspec
 from filelock import lock_descriptor, unlock_descriptor
 
-from shp_trace.errors import ShpTraceError
-from shp_trace.money import digits
-from shp_trace.stream.fields import SCHEMA_VERSION
+from shp_trace.core.errors import ShpTraceError
+from shp_trace.core.money import digits
+from shp_trace.core.schema import SCHEMA_VERSION
 
 LOCK_TIMEOUT_SEC = 30
 MAX_TAIL_BYTES = 64 * 2**20  # How far back we look for the last record.

@@ -10,8 +10,8 @@ import genai_prices
 from genai_prices import types
 from genai_prices.data_snapshot import get_snapshot
 
-from shp_trace.prices.names import spellings
-from shp_trace.prices.rates import EARLIEST, ENDLESS, SECONDS_PER_DAY, Band, Rate, start_ns
+from shp_trace.core.prices.names import spellings
+from shp_trace.core.prices.rates import EARLIEST, ENDLESS, SECONDS_PER_DAY, Band, Rate, start_ns
 
 SOURCE = f"genai-prices {genai_prices.__version__}"
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)

@@ -5,11 +5,11 @@ from functools import partial
 from itertools import chain, islice
 from typing import BinaryIO
 
+from shp_trace.core.workers import mapped
 from shp_trace.engine.model import Model
-from shp_trace.otel.convert import pieces_of, spans_in
+from shp_trace.export.spans import pieces_of, spans_in
 from shp_trace.otel.encoding import Encoding, Json, Protobuf
 from shp_trace.otel.mappings import Mapping
-from shp_trace.workers import mapped
 
 MAX_REQUEST_BYTES = 4 * 10**6  # Under the 4 MiB that gRPC receivers take by default.
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
-from shp_trace.errors import InputError
+from shp_trace.core.errors import InputError
 
 MIN_ENV_LENGTH = 8  # A shorter value would match ordinary words.
 

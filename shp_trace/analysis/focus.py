@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
+from shp_trace.analysis.spend import parse_labels
+from shp_trace.core.json import to_json
 from shp_trace.engine.model import Model
-from shp_trace.output.json import to_json
-from shp_trace.questions.spend import parse_labels
 
 _NOT_RECORDED = "Not recorded"  # FOCUS allows no null in the columns that take this.
 _EXTRA = {

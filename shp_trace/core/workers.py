@@ -9,7 +9,7 @@ from concurrent.futures import Future
 from itertools import chain, islice
 from typing import TypeVar
 
-from shp_trace.errors import InputError
+from shp_trace.core.errors import InputError
 
 Piece = TypeVar("Piece")
 Done = TypeVar("Done")

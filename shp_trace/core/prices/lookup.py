@@ -4,10 +4,10 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from shp_trace.errors import InputError
-from shp_trace.prices.file import parse_price_file
-from shp_trace.prices.names import spellings
-from shp_trace.prices.rates import EARLIEST, ENDLESS, RATE_PARTS, SECONDS_PER_DAY, Band, Rate
+from shp_trace.core.errors import InputError
+from shp_trace.core.prices.file import parse_price_file
+from shp_trace.core.prices.names import spellings
+from shp_trace.core.prices.rates import EARLIEST, ENDLESS, RATE_PARTS, SECONDS_PER_DAY, Band, Rate
 
 MAX_FILE_BYTES = 16 * 2**20
 
@@ -67,7 +67,7 @@ class Prices:
 
     def why_unpriced(self, model: str, provider: str | None = None) -> str:
         """Say that a model has no price, and what the near match is, if any."""
-        from shp_trace.prices.catalog import near_match
+        from shp_trace.core.prices.catalog import near_match
 
         if self.bands(model, provider):
             return f"'{model}' had no price at that time"
@@ -79,7 +79,7 @@ class Prices:
         own_from_ns = own[0].from_ns if own else ENDLESS
         if own_from_ns == EARLIEST:
             return own
-        from shp_trace.prices.catalog import catalog_bands  # Slow to import.
+        from shp_trace.core.prices.catalog import catalog_bands  # Slow to import.
 
         return own + [
             replace(band, until_ns=min(band.until_ns, own_from_ns))

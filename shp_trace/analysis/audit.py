@@ -12,11 +12,11 @@ from typing import Any
 
 import pyarrow as pa
 
+from shp_trace.core.errors import InputError
 from shp_trace.engine import catalog
 from shp_trace.engine.catalog import Query
 from shp_trace.engine.model import Model
 from shp_trace.engine.text import fill
-from shp_trace.errors import InputError
 
 SEVERITIES = ("violation", "warning", "note")
 _PASSED, _UNSUPPORTED = "passed", "unsupported"

@@ -6,8 +6,8 @@ from datetime import date, datetime
 from decimal import Decimal
 from typing import Any
 
-from shp_trace.errors import InputError
-from shp_trace.prices.rates import EARLIEST, ENDLESS, Band, Rate, start_ns
+from shp_trace.core.errors import InputError
+from shp_trace.core.prices.rates import EARLIEST, ENDLESS, Band, Rate, start_ns
 
 MAX_RATE = 10_000
 _KEYS = ("input", "output", "cache_read", "cache_write", "cache_write_1h")

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from shp_trace.errors import InputError
+from shp_trace.core.errors import InputError
 
 
 @contextmanager

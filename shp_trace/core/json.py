@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from shp_trace.money import digits
+from shp_trace.core.money import digits
 
 _encode = msgspec.json.Encoder(enc_hook=str).encode
 

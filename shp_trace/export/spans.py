@@ -8,12 +8,12 @@ from typing import Any
 
 import msgspec
 
+from shp_trace.core.identity import derived_id
+from shp_trace.core.text import counted
 from shp_trace.engine.model import Model
 from shp_trace.engine.text import fill
 from shp_trace.otel.genai import SHAPES
 from shp_trace.otel.span import Facts, Ids, Record
-from shp_trace.readers.identity import derived_id
-from shp_trace.text import counted
 
 
 class _Known(msgspec.Struct, array_like=True, gc=False):

@@ -1,0 +1,67 @@
+"""Opens inputs of any sort as a model: log files, a store or an archive."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from shp_trace.core.errors import InputError
+from shp_trace.core.prices import Prices
+from shp_trace.engine.duck import DuckEngine, worded
+from shp_trace.engine.model import Model
+from shp_trace.engine.reading import (
+    Reading,
+    find_logs,
+    read_logs,
+    require_records,
+    scratch_database,
+)
+from shp_trace.engine.scope import Scope
+from shp_trace.store.kinds import is_archive, is_store
+
+
+def open_model(
+    names: Sequence[str],
+    scope: Scope,
+    prices: Prices,
+    reading: Reading,
+    stack: ExitStack,
+    carried: Iterable[str] = (),
+) -> tuple[Model, list[str]]:
+    """Give the model, and notes on what was passed over. `stack` releases what it holds.
+
+    `carried` are lines of a stream from an earlier run, whose files may be gone.
+    """
+    if not names:
+        raise InputError("Name at least one file, folder, store or archive.")
+    kept = [name for name in names if is_store(name) or is_archive(name)]
+    if kept and len(names) > 1:
+        raise InputError(
+            f"{kept[0]} is read on its own. Add the other inputs to it with `ingest` or `archive`."
+        )
+    if reading.engine not in ("duckdb", "spark"):
+        raise InputError(f"There is no engine {reading.engine!r}; use duckdb or spark.")
+    if reading.engine == "spark":
+        if not is_archive(names[0]):
+            raise InputError("Spark reads an archive. Make one with `shp-trace archive`.")
+        from shp_trace.store.spark_archive import open_on_spark
+
+        return open_on_spark(names[0], scope, prices, stack), []
+    db, scratch = scratch_database(reading, stack)
+    model = Model(DuckEngine(db), scope, prices)
+    with worded():
+        if kept and is_store(names[0]):
+            from shp_trace.store.opening import open_store
+
+            return model, open_store(db, Path(names[0]), model)
+        if kept:
+            from shp_trace.store.archive import open_archive
+
+            open_archive(db, names[0], model)
+            return model, []
+        inputs = find_logs(names, scratch, carried)
+        loader = read_logs(db, inputs.sources, reading)
+        loader.finish(inputs.sources)
+        require_records(db)
+        db.execute("CREATE VIEW all_events AS FROM read_events")
+        db.execute("CREATE VIEW sources AS FROM read_sources")
+    return model, inputs.notes() + loader.notes

@@ -1,1 +1,0 @@
-"""The questions that need more than one SQL file."""

@@ -1,1 +1,0 @@
-"""The JSONL record format, its writer and redaction."""
