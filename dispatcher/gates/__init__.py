@@ -3,12 +3,12 @@
 from dispatcher.gates.controls import (
     Decision,
     DecisionControl,
-    Denied,
     Executed,
     ExecutionContract,
     ToolCall,
 )
-from dispatcher.gates.policy import ToolPolicy
+from shp_trace.core.access import Denied
+from shp_trace.core.tool_policy import ToolPolicy
 
 __all__ = [
     "Decision",

@@ -6,15 +6,8 @@ from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from shp_trace.core.errors import InputError, ShpTraceError
-
-
-class Denied(ShpTraceError):
-    """A gate's no. An execution contract returns or raises it; a user's tool may raise it."""
-
-    def __init__(self, reason: str, code: str = "tool_denied") -> None:
-        super().__init__(reason)
-        self.reason, self.code = reason, code
+from shp_trace.core.access import Denied
+from shp_trace.core.errors import InputError
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,6 @@ from collections.abc import Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from dispatcher.gates.access import Access
 from dispatcher.gates.passage import Passage
 from dispatcher.gates.waiting import Waiter
 from dispatcher.threads import off_loop
@@ -17,6 +16,7 @@ from dispatcher.tools import BUILT_IN
 from dispatcher.tools.catalog import built_in
 from dispatcher.tools.functions import function_tool
 from dispatcher.tools.tool import Plan, Scope, Tool, ToolError
+from shp_trace.core.access import Access
 
 if TYPE_CHECKING:
     from dispatcher.request import Request

@@ -9,11 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 from dispatcher.errors import Stop
 from dispatcher.gates import wording
-from dispatcher.gates.access import Access
 from dispatcher.gates.controls import (
     Decision,
     DecisionControl,
-    Denied,
     Executed,
     ExecutionContract,
     Hook,
@@ -21,6 +19,7 @@ from dispatcher.gates.controls import (
 )
 from dispatcher.gates.waiting import Waiter
 from dispatcher.tools.tool import Plan, Scope, Tool, ToolError
+from shp_trace.core.access import Access, Denied
 
 if TYPE_CHECKING:
     from dispatcher.request import Request

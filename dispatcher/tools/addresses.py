@@ -3,8 +3,8 @@
 import socket
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 
-from dispatcher.gates.controls import Denied
 from dispatcher.tools.tool import ToolError
+from shp_trace.core.access import Denied
 
 _NAT64 = ip_network("64:ff9b::/96")
 _GLOBAL_UNICAST = ip_network("2000::/3")

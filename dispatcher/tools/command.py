@@ -14,9 +14,8 @@ from typing import IO
 
 from pydantic import Field
 
-from dispatcher.gates.access import OPERATOR, Access, path_access, words
-from dispatcher.gates.controls import Denied
 from dispatcher.tools.tool import BuiltIn, Scope, ToolError
+from shp_trace.core.access import OPERATOR, Access, Denied, path_access, words
 
 MAX_OUTPUT_BYTES = 8 * 2**20
 _POLL_SEC = 0.05

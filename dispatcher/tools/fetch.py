@@ -9,12 +9,11 @@ from urllib.parse import urljoin, urlsplit
 
 import httpx2
 
-from dispatcher.gates.access import Access, url_access
-from dispatcher.gates.controls import Denied
 from dispatcher.tools.addresses import checked_addresses
 from dispatcher.tools.pages import page_text
 from dispatcher.tools.tool import BuiltIn, Scope, ToolError
 from shp_trace import __version__
+from shp_trace.core.access import Access, Denied, url_access
 
 MAX_REDIRECTS = 5
 MAX_BODY_BYTES = 2 * 2**20

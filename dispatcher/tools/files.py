@@ -9,8 +9,8 @@ from pathlib import Path
 
 from pydantic import Field
 
-from dispatcher.gates.access import Access, path_access
 from dispatcher.tools.tool import MAX_RESULT_CHARS, BuiltIn, Scope, ToolError
+from shp_trace.core.access import Access, path_access
 
 MAX_FILE_BYTES = 32 * 2**20
 _MARK = "[redacted:"

@@ -7,8 +7,8 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, create_model
 
-from dispatcher.gates.access import Access
 from dispatcher.tools.tool import Plan, Scope, Tool, parameters_of
+from shp_trace.core.access import Access
 from shp_trace.core.errors import InputError
 
 

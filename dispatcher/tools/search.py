@@ -8,11 +8,10 @@ from pathlib import Path
 import regex
 from pydantic import Field
 
-from dispatcher.gates import globs
-from dispatcher.gates.access import Access, path_access
-from dispatcher.gates.controls import Denied
 from dispatcher.tools.files import lines_of, read_text
 from dispatcher.tools.tool import BuiltIn, Scope, ToolError
+from shp_trace.core import globs
+from shp_trace.core.access import Access, Denied, path_access
 
 SEARCH_SEC = 30.0
 # A model's pattern can backtrack for years. `regex`, unlike `re`, can be given a time limit.

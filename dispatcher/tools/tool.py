@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict
 from pydantic.alias_generators import to_camel
 from pydantic.json_schema import GenerateJsonSchema
 
-from dispatcher.gates.access import Access
+from shp_trace.core.access import Access
 from shp_trace.core.errors import ShpTraceError
 
 MAX_RESULT_CHARS = 30_000

@@ -5,10 +5,9 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from dispatcher.gates.access import OPERATOR, Access
-from dispatcher.gates.controls import Denied
-from dispatcher.gates.rules import KINDS, Rule
+from shp_trace.core.access import OPERATOR, Access, Denied
 from shp_trace.core.errors import InputError
+from shp_trace.core.rules import KINDS, Rule
 
 LEGACY, RESTRICTED = "Legacy", "RestrictedUnattended"
 _PROFILES = {name.lower(): name for name in (LEGACY, RESTRICTED)}

@@ -8,11 +8,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
 
-from dispatcher.gates.controls import Denied
+from shp_trace.core.errors import ShpTraceError
 
 OPERATOR = re.compile(r"[;|&`<>\r\n]|\$\(")
 _HOST = re.compile(r"[a-z0-9_.*-]+|[0-9a-f:.]+")
 _DEFAULT_PORTS = {"http": 80, "https": 443}
+
+
+class Denied(ShpTraceError):
+    """A gate's no. An execution contract returns or raises it; a user's tool may raise it."""
+
+    def __init__(self, reason: str, code: str = "tool_denied") -> None:
+        super().__init__(reason)
+        self.reason, self.code = reason, code
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,8 @@ import unicodedata
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 
-from dispatcher.gates import globs
-from dispatcher.gates.access import OPERATOR, Access, url_access, words
-from dispatcher.gates.controls import Denied
+from shp_trace.core import globs
+from shp_trace.core.access import OPERATOR, Access, Denied, url_access, words
 from shp_trace.core.errors import InputError
 
 KINDS = ("Read", "Write", "Shell", "Url", "Mcp", "Tool")
@@ -52,17 +51,14 @@ class Rule:
         patterns, targets = [self.pattern], [access.target]
         if self.deny and access.alias:
             targets.append(access.alias)
-        if self.deny and self.kind in ("Read", "Write") and self._ends_in_a_name():
+        if self.deny and self.kind in ("Read", "Write"):
+            # Whoever denies `secrets` or `vault-*` means what is in such a folder too.
             patterns.append(self.pattern.rstrip("/") + globs.parse("/**"))
         return any(globs.matches(self._fold(p), self._fold(t)) for p in patterns for t in targets)
 
     def covers(self, other: "Rule") -> bool:
         """Say whether this rule provably matches all that `other` allows."""
         return self.matches(Access(other.kind, other.pattern))
-
-    def _ends_in_a_name(self) -> bool:
-        """Whoever denies `secrets` means what is in it too."""
-        return not globs.split(self.pattern.rpartition("/")[2])[1]
 
     def _words(self, command: str) -> list[str]:
         program, *arguments = words(self._fold(command))
