@@ -1,0 +1,110 @@
+"""Reads the `usage` of Anthropic's Messages API."""
+
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from shp_trace.core.usage.counts import Usage, stated
+from shp_trace.core.usage.reading import Count, Json, Reading, Step, fields_of, parsed, unknown_in
+
+
+class _Lives(Struct, gc=False):
+    ephemeral_5m_input_tokens: Count = None
+    ephemeral_1h_input_tokens: Count = None
+
+
+class _Output(Struct, gc=False):
+    thinking_tokens: Count = None
+
+
+class _Tools(Struct, gc=False):
+    web_search_requests: Count = None
+
+
+class _Counts(Struct, gc=False):
+    input_tokens: Count = None
+    output_tokens: Count = None
+    cache_read_input_tokens: Count = None
+    cache_creation_input_tokens: Count = None
+    cache_creation: _Lives | None = None
+
+
+class _Iteration(_Counts, gc=False):
+    type: str | None = None
+    model: str | None = None
+
+
+class _Usage(_Counts, gc=False):
+    output_tokens_details: _Output | None = None
+    server_tool_use: _Tools | None = None
+    service_tier: str | None = None
+    speed: str | None = None
+    inference_geo: str | None = None
+    iterations: list[_Iteration] | None = None
+
+
+_KNOWN = {
+    # A fallback credit is already in the counts, and a fetch costs only its tokens.
+    "": fields_of(_Usage, "fallback_credit total_tokens"),
+    "cache_creation": fields_of(_Lives),
+    "output_tokens_details": fields_of(_Output),
+    "server_tool_use": fields_of(_Tools, "web_fetch_requests"),
+}
+_BESIDE = {"advisor_message": "advisor", "compaction": "compaction"}
+_SAMPLING = ("message", "fallback_message")
+
+
+def anthropic_usage(raw: Json, provider: str | None = None) -> Reading:
+    """Read a message's `usage`, or raise `BadUsage`. Of a stream, merge the deltas first."""
+    given = parsed(raw, _Usage)
+    usage = _counted(given, provider)
+    usage.service_tier = stated(given.service_tier)
+    usage.speed = stated(given.speed)
+    usage.region = stated(given.inference_geo)
+    if given.output_tokens_details:
+        usage.reasoning_tokens = given.output_tokens_details.thinking_tokens or None
+    if given.server_tool_use:
+        usage.web_searches = given.server_tool_use.web_search_requests or None
+    unknown, steps = unknown_in(raw, _KNOWN), given.iterations
+    if not steps or (len(steps) == 1 and steps[0].type in _SAMPLING):
+        return Reading(usage, (), unknown)
+    odd = {step.type for step in steps} - {*_BESIDE, *_SAMPLING}
+    unknown += tuple(sorted(f"iterations.{kind}" for kind in odd))
+    return Reading(usage, tuple(_beside(given, steps, usage)), unknown)
+
+
+def _counted(given: _Counts, provider: str | None) -> Usage:
+    """Anthropic counts the cache apart from the input; we count it within."""
+    if given.input_tokens is None:
+        return Usage(output_tokens=given.output_tokens, provider=provider)
+    reads, writes = given.cache_read_input_tokens or 0, given.cache_creation_input_tokens or 0
+    hour = 0  # Replies have had the split for as long as there has been a second life.
+    if lives := given.cache_creation:
+        hour = lives.ephemeral_1h_input_tokens or 0
+        writes = writes or hour + (lives.ephemeral_5m_input_tokens or 0)
+    whole = given.input_tokens + reads + writes
+    return Usage(whole, given.output_tokens, reads, writes, min(hour, writes), provider)
+
+
+def _beside(given: _Usage, steps: list[_Iteration], whole: Usage) -> Iterator[Step]:
+    declined = _declined(given, steps)
+    for index, step in enumerate(steps):
+        if kind := "attempt" if index in declined else _BESIDE.get(step.type or ""):
+            usage = _counted(step, whole.provider)
+            usage.service_tier, usage.region = whole.service_tier, whole.region
+            usage.speed = None if step.model else whole.speed
+            yield Step(f"{kind}:{index}", step.model, usage)
+
+
+def _declined(given: _Usage, steps: list[_Iteration]) -> set[int]:
+    """Find the attempts before a fallback: the top counts cover only the last iterations."""
+    if not any(step.type == "fallback_message" for step in steps):
+        return set()
+    left = (given.input_tokens or 0) + (given.output_tokens or 0)
+    declined = set()
+    for index, step in reversed(list(enumerate(steps))):
+        if step.type == "message" and left <= 0:
+            declined.add(index)
+        elif step.type in _SAMPLING:
+            left -= (step.input_tokens or 0) + (step.output_tokens or 0)
+    return declined
