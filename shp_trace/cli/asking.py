@@ -20,6 +20,7 @@ from shp_trace.engine.model import Model
 from shp_trace.engine.reading import Reading
 from shp_trace.engine.scope import Scope
 from shp_trace.output.rows import Row, markdown_text, rows_of, write_csv, write_json, write_markdown
+from shp_trace.output.screen import Screen
 from shp_trace.output.table import table_lines
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -64,7 +65,10 @@ input_options = combined(
 
 def format_option(*more: str) -> Callable[[Command], Command]:
     choices = click.Choice([*FORMATS, *more])
-    return click.option("--format", type=choices, default="table", show_default=True)
+    return combined(
+        click.option("--format", type=choices, default="table", show_default=True),
+        click.option("--all", "all_rows", is_flag=True, help="Do not shorten a long table."),
+    )
 
 
 @dataclass
@@ -74,6 +78,7 @@ class Asked:
     model: Model
     notes: list[str]
     progress: Progress
+    screen: Screen
 
     def answer(
         self,
@@ -91,9 +96,10 @@ class Asked:
         columns = table.column_names
         rows = rows_of(table, self.model.scope.zone)
         if format == "table":
-            text = lines(rows) if lines else table_lines(columns, rows)
+            text = lines(rows) if lines else table_lines(columns, rows, self.screen)
             out.writelines(f"{line}\n" for line in text)
-            out.writelines(f"\n{printable(sentence)}\n" for sentence in beside)
+            for sentence in beside:
+                out.writelines(f"{line}\n" for line in ["", *self.screen.wrapped(sentence)])
         elif format == "markdown":
             write_markdown(columns, rows, out)
             out.writelines(f"\n{markdown_text(sentence)}\n" for sentence in beside)
@@ -150,7 +156,8 @@ def asked(
             model.build([*only, "problems"], once=True)
         if scope.trace and not model.rows("SELECT 1 FROM trees_in_scope LIMIT 1"):
             notes.append(f"No tree has the trace id {scope.trace}.")
-        yield Asked(model, notes, progress)
+        screen = Screen.of(sys.stdout, all_rows=options.get("all_rows", False))
+        yield Asked(model, notes, progress, screen)
 
 
 def warn(sentences: Iterable[str]) -> None:

@@ -1,6 +1,5 @@
 """`summary`, `tree`, `refusals` and `attenuation`."""
 
-from collections.abc import Iterable, Iterator
 from typing import Any
 
 import click
@@ -8,10 +7,8 @@ import click
 from shp_trace.analysis.api import question
 from shp_trace.cli.asking import asked, format_option, input_options, warn
 from shp_trace.core.json import to_json
-from shp_trace.core.text import printable
-from shp_trace.output.rows import Row
+from shp_trace.output.grants import attenuation_lines, refusal_lines
 from shp_trace.output.summary import summary_lines
-from shp_trace.output.table import cell, table_lines
 from shp_trace.output.tree import tree_lines
 
 
@@ -35,7 +32,7 @@ def summary(format: str, **options: Any) -> None:
             click.echo(to_json(row, indent=2))
             warn(beside)
         else:
-            ask.answer(table, format, lines=lambda _: summary_lines(row), beside=beside)
+            ask.answer(table, format, lines=lambda _: summary_lines(row, ask.screen), beside=beside)
 
 
 @click.command()
@@ -51,8 +48,7 @@ def tree(format: str, **options: Any) -> None:
     """
     with asked(options, data=False) as ask:
         table = ask.model.table(question("tree"))
-        lines = tree_lines if table.num_rows else lambda _: ["No agent was at work."]
-        ask.answer(table, format, lines=lines, beside=ask.left_out())
+        ask.answer(table, format, lines=lambda r: tree_lines(r, ask.screen), beside=ask.left_out())
 
 
 @click.command()
@@ -65,7 +61,8 @@ def refusals(format: str, **options: Any) -> None:
     Example:  shp-trace refusals events.jsonl
     """
     with asked(options) as ask:
-        ask.answer(ask.model.table(question("refusals")), format, lines=_refusal_lines)
+        table = ask.model.table(question("refusals"))
+        ask.answer(table, format, lines=lambda rows: refusal_lines(rows, ask.screen))
 
 
 @click.command()
@@ -81,26 +78,5 @@ def attenuation(format: str, **options: Any) -> None:
         table = ask.model.table(question("attenuation"))
         silent = table["recorded"].to_pylist().count(False)
         note = f"Not recorded for {silent:,} of {table.num_rows:,} children: their logs do not say."
-        ask.answer(table, format, lines=_attenuation_lines, beside=[note] if silent else [])
-
-
-def _refusal_lines(rows: Iterable[Row]) -> Iterable[str]:
-    shown = [row | {"where": f"{row['file']}:{row['line']}"} for row in rows]
-    columns = ("time", "kind", "code", "agent", "tool", "where", "reason")
-    return table_lines(columns, shown) if shown else ["No refusal is on record."]
-
-
-def _attenuation_lines(rows: Iterable[Row]) -> Iterator[str]:
-    row = None
-    for row in rows:
-        under = f" under {row['parent']}" if row["parent"] else ""
-        head = printable(f"{row['agent'] or '(child)'}{under} ({row['file']}:{row['line']})")
-        if not row["recorded"]:
-            yield f"{head}: not recorded"
-            continue
-        yield head
-        yield f"  lost    {cell('', row['grants_lost'] or 'nothing')}"
-        yield f"  holds   {cell('', row['grants_held'] or 'nothing')}"
-        yield f"  gained  {cell('', row['guards_gained'] or 'no guard')}"
-    if row is None:
-        yield "No child started."
+        beside = [note] if silent else []
+        ask.answer(table, format, lines=lambda r: attenuation_lines(r, ask.screen), beside=beside)

@@ -2,8 +2,9 @@
 
 import io
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -15,12 +16,10 @@ from shp_trace.cli.asking import asked, format_option, input_options, warn
 from shp_trace.core.errors import InputError
 from shp_trace.core.files import refuse_overwriting, replacing
 from shp_trace.engine.scope import Scope
-from shp_trace.output.rows import Row, write_csv
-from shp_trace.output.table import table_lines
+from shp_trace.output.rows import write_csv
+from shp_trace.output.screen import Screen
+from shp_trace.output.spend import spend_lines
 
-_ALWAYS = ("usd", "calls", "input_tokens", "output_tokens")
-_IF_ANY = ("unpriced_calls", "unknown_calls", "unknown_cost_agents", "previous_left_out")
-_COMPARED = "usd previous_usd change_usd more_calls_usd dearer_calls_usd calls previous_calls"
 _BY_ENDING = {".parquet": "parquet", ".csv": "csv", ".json": "json", ".md": "markdown"}
 
 
@@ -65,22 +64,13 @@ def spend(by: list[str], compare: bool, format: str, output: Path | None, **opti
                 write_csv(COLUMNS, focus_rows(ask.model), out)
         else:
             with _text_to(output) as out:
-                ask.answer(
-                    table, format, lines=lambda r: _lines(keys, r, totals), beside=beside, out=out
-                )
+                if output:
+                    ask.screen = Screen(most_rows=None)
+                lines = partial(spend_lines, keys, totals=totals, screen=ask.screen)
+                ask.answer(table, format, lines=lines, beside=beside, out=out)
             return
         ask.warn_of_problems()
         warn(beside)
-
-
-def _lines(keys: list[str], rows: Iterable[Row], totals: Row) -> Iterable[str]:
-    figures = _COMPARED.split() if "change_usd" in totals else _ALWAYS
-    columns = [*keys, *figures, *(name for name in _IF_ANY if totals.get(name))]
-    shown = [row | {key: "(none)" for key in keys if row[key] is None} for row in rows]
-    if not shown:
-        return ["Nothing was spent."]
-    unknown = {name: None for name in figures if all(row[name] is None for row in shown)}
-    return table_lines(columns, [*shown, {keys[0]: "Total", **totals, **unknown}])
 
 
 def _periods(scope: Scope) -> list[str]:

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 
-from shp_trace.core.money import dollars
 from shp_trace.core.text import counted
+from shp_trace.output.amounts import amount, amount_in_words
 from shp_trace.output.rows import Row
+from shp_trace.output.screen import Screen
+from shp_trace.output.table import table_lines
 
 OUTCOMES = "completed refused exhausted cancelled failed replayed unfinished".split()
 
@@ -12,17 +14,16 @@ OUTCOMES = "completed refused exhausted cancelled failed replayed unfinished".sp
 def total_text(totals: Row) -> str:
     """Write the total so that it never passes for more than it is."""
     partial = totals["unpriced_calls"] or totals["unknown_calls"] or totals["unknown_cost_agents"]
-    if not partial:
-        return dollars(totals["total_usd"])
-    return f"at least {dollars(totals['total_usd'])}" if totals["total_usd"] else "unknown"
+    certainty = ("at_least" if totals["total_usd"] else "unknown") if partial else "exact"
+    return amount_in_words(totals["total_usd"], totals.get("certainty", certainty))
 
 
-def summary_lines(row: Row) -> Iterator[str]:
+def summary_lines(row: Row, screen: Screen) -> Iterator[str]:
     outcomes = {f"{row[name]:,} {name}": row[name] for name in OUTCOMES}
     outcomes[f"{row['outcome_not_recorded']:,} with no outcome recorded"] = row[
         "outcome_not_recorded"
     ]
-    bases = {f"{dollars(row[f'{b}_usd'])} {b}": row[f"{b}_usd"] for b in ("stated", "priced")}
+    bases = {f"{amount(row[f'{b}_usd'])} {b}": row[f"{b}_usd"] for b in ("stated", "priced")}
     cache = {
         f"{row[f'cache_{part}_tokens']:,} {verb} cache": row[f"cache_{part}_tokens"]
         for part, verb in (("read", "read from"), ("write", "written to"))
@@ -40,7 +41,8 @@ def summary_lines(row: Row) -> Iterator[str]:
         "Dispatches": f"{row['dispatches']:,}{_parts(outcomes)}",
         "Records": f"{row['records']:,}{_parts(flaws)}",
     }
-    return (f"{name:15}{text}" for name, text in lines.items())
+    rows = [{"name": name, "text": text} for name, text in lines.items()]
+    return table_lines(("name", "text"), rows, screen, heading=False)
 
 
 def _parts(parts: dict[str, object]) -> str:

@@ -1,27 +1,34 @@
 """Draws the rows of `tree` as trees."""
 
-from collections import defaultdict
+import sys
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
-from shp_trace.core.money import dollars
-from shp_trace.core.text import printable
+from shp_trace.output.names import name_of
 from shp_trace.output.rows import Row
+from shp_trace.output.screen import Screen
 from shp_trace.output.table import table_lines
 
-_MOST_INDENTS = 20
-_COLUMNS = ("agent", "outcome", "own_usd", "subtree_usd", "calls", "note")
+_MOST_INDENTS, _MOST_TREES = 8, 20
+_COLUMNS = ("agent", "title", "outcome", "own_usd", "subtree_usd", "calls", "note")
 
 
-def tree_lines(rows: Iterable[Row]) -> Iterator[str]:
-    for index, (_, members) in enumerate(groupby(rows, lambda r: (r["trace_id"], r["tree_id"]))):
-        agents = list(members)
+def tree_lines(rows: Iterable[Row], screen: Screen | None = None) -> Iterator[str]:
+    """Draw the latest trees, each with its dearest agents. `screen` is stdout's by default."""
+    screen = screen or Screen.of(sys.stdout)
+    grouped = groupby(rows, lambda row: (row["trace_id"], row["tree_id"]))
+    numbered = enumerate(list(members) for _, members in grouped)
+    latest = deque(numbered, screen.most_rows and _MOST_TREES)
+    if not latest:
+        yield "No agent was at work."
+        return
+    for index, (_, agents) in enumerate(latest):
         if index:
             yield ""
-        yield _heading(agents[0])
-        shown = [_shown(branch, agent) for branch, agent in branches(agents)]
-        columns = _COLUMNS if any(row["note"] for row in shown) else _COLUMNS[:-1]
-        yield from table_lines(columns, shown)
+        yield from _one_tree(agents, screen)
+    if earlier := latest[0][0]:
+        yield from ["", *screen.shortened(earlier, "earlier tree")]
 
 
 def branches(agents: list[Row]) -> Iterator[tuple[str, Row]]:
@@ -33,7 +40,7 @@ def branches(agents: list[Row]) -> Iterator[tuple[str, Row]]:
     while waiting:
         branch, below, agent = waiting.pop()
         yield branch, agent
-        below = below[-3 * _MOST_INDENTS :]
+        below = below[-3 * (_MOST_INDENTS - 1) :]
         for place, child in enumerate(reversed(children[agent["agent_id"]])):
             waiting.append(
                 (below + "├─ ", below + "│  ", child)
@@ -42,22 +49,31 @@ def branches(agents: list[Row]) -> Iterator[tuple[str, Row]]:
             )
 
 
-def name_of(agent: Row) -> str:
-    return str(agent["agent"] or {"turn": "(turn)", "tree": "(tree)"}.get(agent["kind"], "(child)"))
-
-
 def outcome_of(agent: Row) -> str:
     outcome, code = agent["outcome"] or "not recorded", agent["code"]
     return f"{outcome}: {code}" if code and code != outcome else str(outcome)
 
 
-def _heading(first: Row) -> str:
+def _one_tree(agents: list[Row], screen: Screen) -> Iterator[str]:
+    for heading in _headings(agents[0]):
+        yield from (screen.styled(line, "cyan") for line in screen.wrapped(heading))
+    # A parent's subtree costs no less than its child's, so no child is kept without its parent.
+    dearest = sorted(agents, key=lambda agent: (-(agent["subtree_usd"] or 0), agent["depth"]))
+    kept = {agent["agent_id"] for agent in dearest[: screen.most_rows]}
+    shown = [_shown(*each) for each in branches([a for a in agents if a["agent_id"] in kept])]
+    columns = [c for c in _COLUMNS if c not in ("title", "note") or any(row[c] for row in shown)]
+    yield from table_lines(columns, shown, screen)
+    yield from screen.shortened(len(agents) - len(shown), "cheaper agent")
+
+
+def _headings(first: Row) -> list[str]:
     parts = [
         f"trace {first['trace_id']}" if first["trace_id"] else "no trace id",
         first["started"] and first["started"].strftime("%Y-%m-%d %H:%M:%S %Z"),
         first["project"],
     ]
-    return printable("  ".join(filter(None, parts)))
+    title = first["kind"] != "dispatch" and first.get("title")
+    return list(filter(None, [title, "  ".join(filter(None, parts))]))
 
 
 def _shown(branch: str, agent: Row) -> Row:
@@ -66,16 +82,12 @@ def _shown(branch: str, agent: Row) -> Row:
         "count may be low": agent["incomplete"],
         f"depth {agent['depth']}": agent["depth"] > _MOST_INDENTS,
     }
+    sure = {f"{p}_certainty": "at_least" for p in ("own", "subtree") if agent[f"{p}_left_out"]}
     return {
+        **sure,
+        **agent,
         "agent": branch + name_of(agent),
+        "title": (agent["kind"] == "dispatch" and agent.get("title")) or "",
         "outcome": outcome_of(agent),
-        "own_usd": amount_of(agent, "own"),
-        "subtree_usd": amount_of(agent, "subtree"),
-        "calls": agent["calls"],
         "note": "; ".join(note for note, holds in notes.items() if holds),
     }
-
-
-def amount_of(agent: Row, part: str) -> str | None:
-    usd = agent[f"{part}_usd"]
-    return None if usd is None else ("≥ " if agent[f"{part}_left_out"] else "") + dollars(usd)

@@ -6,8 +6,10 @@ from decimal import Decimal
 import pyarrow as pa
 
 from shp_trace.engine.model import Model
+from shp_trace.output.amounts import amount
+from shp_trace.output.names import name_of
 from shp_trace.output.rows import Row
-from shp_trace.output.tree import amount_of, branches, name_of, outcome_of
+from shp_trace.output.tree import branches, outcome_of
 from shp_trace.report.matrix import matrix
 
 MOST_DEAREST, MOST_FLAGGED, MOST_AGENTS, MOST_CALLS = 30, 20, 40, 200
@@ -101,9 +103,7 @@ def _card(tree: Row, members: list[Row], calls: list[Row]) -> Row:
         parent = row_of.get(agent["parent_id"])
         agent["level"] = 0 if parent is None else agents[parent]["level"] + 1
         agent["name"], agent["result"] = name_of(agent), outcome_of(agent)
-        agent["own"], agent["subtree"] = (
-            amount_of(agent, p) or "unknown" for p in ("own", "subtree")
-        )
+        agent["own"], agent["subtree"] = (amount(agent[f"{p}_usd"]) for p in ("own", "subtree"))
     charted = [
         {
             **{name: agent[name] for name in ("name", "result", "own", "subtree", "level")},
