@@ -292,7 +292,10 @@ def test_a_finding_never_repeats_the_secret(run, tmp_path):
     path = write_scenario(in_content, True, tmp_path / "e.jsonl")
     printed = run("audit", path, status=1).output
     assert "e.jsonl:2: this line holds what looks like a secret: github-token" in printed
-    assert TOKEN not in printed + run("sql", "FROM events", path, "--include-content").output
+    assert (
+        TOKEN
+        not in printed + run("sql", "FROM events", "--format=csv", path, "--include-content").output
+    )
 
 
 def test_what_cannot_be_checked_never_counts_as_passed(ask, run, shellpilot):

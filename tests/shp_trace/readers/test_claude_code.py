@@ -147,7 +147,10 @@ def test_no_text_leaves_the_transcripts_unless_asked_for(run, logs, tmp_path):
     run("report", logs, "-o", tmp_path / "report.html")
     run("ingest", logs, "--store", tmp_path / "store")
     run("archive", logs, "--to", tmp_path / "archive")
-    kept = [run("sql", "FROM events", tmp_path / name).stdout for name in ("store", "archive")]
+    kept = [
+        run("sql", "FROM events", "--format=csv", tmp_path / name).stdout
+        for name in ("store", "archive")
+    ]
     shown = [run("convert", logs).stdout, (tmp_path / "report.html").read_text()]
     assert not any(SECRET_TEXT in text for text in kept + shown)
     assert SECRET_TEXT in run("convert", logs, "--include-content").stdout

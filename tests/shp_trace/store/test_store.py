@@ -76,9 +76,14 @@ def test_content_is_kept_only_on_request(run, logs, store):
     stream.write(logs / "e.jsonl").open("a").write('{"data": {"prompt": "my private wo')
     run("ingest", logs, "--store", store)
     assert b"private" not in store.read_bytes()
-    assert "private" not in run("sql", "FROM events", store).stdout
+    assert "private" not in run("sql", "FROM events", "--format=csv", store).stdout
     run("ingest", logs, "--store", store.with_name("full"), "--include-content")
-    assert run("sql", "FROM events", store.with_name("full")).stdout.count("my private words") == 1
+    assert (
+        run("sql", "FROM events", "--format=csv", store.with_name("full")).stdout.count(
+            "my private words"
+        )
+        == 1
+    )
 
 
 def test_duckdb_alone_can_read_the_tables(run, demo, store):
