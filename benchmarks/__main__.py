@@ -1,42 +1,26 @@
 """`python -m benchmarks [NAME...]`: each figure beside its baseline, as rows of a Markdown table.
 
-Inputs are generated into .cache/bench once. All of them take about 15 GB.
+Inputs are generated into .cache/bench once. All of them take about 20 GB.
 """
 
+import argparse
 import json
 import os
 import platform
 import shutil
-import subprocess
 import sys
-from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from itertools import islice
 from pathlib import Path
 
 from benchmarks.generate import Trees, whole_trees, write
-from benchmarks.measure import Run, ours, run
-from benchmarks.transcripts import Transcripts
+from benchmarks.measure import made, ours, row, run, settings, times
+from benchmarks.reading import READ_NDJSON, claude_code, otlp, shellpilot
+from benchmarks.repeats import SAMPLES
 
-CACHE = Path(".cache/bench")
 MILLION = 10**6
 LIMIT = ("--memory-limit", "2GB")
 ROOMY = ("--memory-limit", "8GB")
-_READ_NDJSON = """
-import duckdb, sys
-texts = 'timestamp type traceId spanId parentSpanId runId treeId parentRunId prev'.split()
-columns = dict.fromkeys(texts, 'VARCHAR')
-columns |= dict(schemaVersion='INT', sequence='BIGINT', data='JSON')
-duckdb.execute(f'CREATE TABLE t AS FROM read_ndjson(?, columns = {columns})', [sys.argv[1]])
-"""
-
-
-def made(name: str, make: Callable[[Path], object]) -> Path:
-    path, partial = CACHE / name, CACHE / f"{name}.part"
-    if not path.exists():
-        make(partial)
-        partial.rename(path)
-    return path
 
 
 def million(seed: int = 1) -> Path:
@@ -50,15 +34,6 @@ def ten_million() -> list[Path]:
         return list(pool.map(million, range(1, 11)))
 
 
-def row(work: str, measured: object, baseline: object, ratio: str, target: str = "") -> None:
-    print(f"| {work} | {measured} | {baseline} | {ratio} | {target} |", flush=True)
-
-
-def times(work: str, measured: Run, baseline: Run, against: str, target: str = "") -> None:
-    ratio = f"{measured.seconds / baseline.seconds:.2f} times the time"
-    row(work, measured, f"{against}: {baseline}", ratio, target)
-
-
 def rate(*words: object) -> float:
     return max(
         float(run(sys.executable, "-m", "benchmarks.baselines", *words).printed) for _ in range(3)
@@ -66,7 +41,7 @@ def rate(*words: object) -> float:
 
 
 def summary() -> None:
-    baseline = run(sys.executable, "-c", _READ_NDJSON, million(), best_of=3)
+    baseline = run(sys.executable, "-c", READ_NDJSON, million(), best_of=3)
     measured = ours("summary", million(), best_of=3)
     times("`summary`, 1 million events", measured, baseline, "`read_ndjson`", "at most 3")
 
@@ -75,9 +50,10 @@ def convert() -> None:
     count = "SELECT count(*) AS n FROM spans"
     spans = json.loads(ours("sql", count, million(), "--format", "json").printed)[0]["n"]
     runs = {
-        e: ours("convert", million(), "-o", CACHE / f"trace.{e}", best_of=2) for e in ("json", "pb")
+        e: ours("convert", million(), "-o", settings.cache / f"trace.{e}", best_of=2)
+        for e in ("json", "pb")
     }
-    sdk = rate("sdk_spans", CACHE / "trace.json")
+    sdk = rate("sdk_spans", settings.cache / "trace.json")
     for name, measured in zip(("JSON", "protobuf"), runs.values(), strict=True):
         speed = spans / measured.seconds
         figures = f"{speed:,.0f} spans/s ({measured})", f"the SDK: {sdk:,.0f} spans/s"
@@ -85,7 +61,7 @@ def convert() -> None:
 
 
 def store() -> None:
-    path, grown = CACHE / "store.duckdb", CACHE / "grown.jsonl"
+    path, grown = settings.cache / "store.duckdb", settings.cache / "grown.jsonl"
     path.unlink(missing_ok=True)
     *others, last = ten_million()
     files = [*others, shutil.copy(last, grown)]
@@ -102,27 +78,6 @@ def store() -> None:
     row("`ingest` of 1% more, appended", added, f"the first: {first}", share, "at most 5%")
     grown.unlink()
     path.unlink()
-
-
-def claude_code() -> None:
-    folder = made("claude", lambda path: Transcripts(1).write(path, 10**9)).resolve()
-    install = [
-        "npm",
-        "install",
-        "--silent",
-        "--no-audit",
-        "--no-fund",
-        "ccusage@20.0.24",
-        "--prefix",
-    ]
-    tool = made("ccusage", lambda path: subprocess.run([*install, path], check=True)).resolve()
-    flags = "claude daily --offline --json -z UTC --mode calculate".split()
-    program = tool / "node_modules" / ".bin" / "ccusage"
-    baseline = run(program, *flags, best_of=3, CLAUDE_CONFIG_DIR=str(folder), HOME=str(tool))
-    measured = ours("summary", folder, "--format", "json", best_of=3)
-    theirs = json.loads(baseline.printed)["totals"]["totalCost"]
-    assert abs(json.loads(measured.printed)["total_usd"] - theirs) < 0.01
-    times("`summary`, 1 GB of transcripts", measured, baseline, "ccusage 20.0.24", "at most 1")
 
 
 def child() -> None:
@@ -142,7 +97,7 @@ def start() -> None:
 
 
 def growth() -> None:
-    path = CACHE / "growth.duckdb"
+    path = settings.cache / "growth.duckdb"
     flags = {"summary": [], "ingest": ["--store", path], "audit": [], "convert": ["-o", os.devnull]}
     for command, more in flags.items():
         runs = []
@@ -186,13 +141,32 @@ def export() -> None:
         row(f"`export`, {name} events", measured, f"200,000 events: {small}", ratio)
 
 
-if __name__ == "__main__":
-    every = (summary, convert, store, claude_code, child, start, growth, shapes, export)
+def main() -> None:
+    from_samples = (claude_code, shellpilot, otlp)
+    every = (*from_samples, summary, convert, store, child, start, growth, shapes, export)
     named = {each.__name__: each for each in every}
-    if unknown := set(sys.argv[1:]) - named.keys():
-        raise SystemExit(f"There is no benchmark {unknown.pop()}. There are: {', '.join(named)}.")
-    CACHE.mkdir(parents=True, exist_ok=True)
+    parser = argparse.ArgumentParser(prog="python -m benchmarks")
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(named))
+    parser.add_argument("--cache", type=Path, help="where inputs are kept")
+    parser.add_argument("--cpu", action="store_true", help="take CPU time, for a busy machine")
+    group = parser.add_argument_group("for claude_code, shellpilot and otlp")
+    group.add_argument("--scale", type=float, help="the share of the full size, such as 0.1")
+    group.add_argument("--runs", type=int, help="take the best of so many")
+    group.add_argument("--framework", dest="frameworks", action="append", help="a sample's name")
+    names = parser.parse_args(namespace=settings).names
+    if unknown := set(names) - named.keys():
+        parser.error(f"There is no benchmark {unknown.pop()}. There are: {', '.join(named)}.")
+    settings.cache.mkdir(parents=True, exist_ok=True)
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}\n")
     print("| Work | Measured | Baseline | Ratio | Target |\n|-|-|-|-|-|")
-    for name in sys.argv[1:] or named:
-        named[name]()
+    for name in names or named:
+        if named[name] in from_samples and not SAMPLES.is_dir():
+            print(f"Skipped {name}: the sample inputs are not at {SAMPLES}.", file=sys.stderr)
+        else:
+            named[name]()
+    if settings.wrong:
+        raise SystemExit("\n".join(["Wrong totals:", *settings.wrong]))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,94 @@
+"""Large inputs shaped like real ones: the samples, repeated under new ids and on other days.
+
+Each function writes its input and gives the dollars that it holds, from the samples' own books.
+"""
+
+import hashlib
+import json
+import random
+import re
+from datetime import date, timedelta
+from decimal import Decimal
+from pathlib import Path
+
+SAMPLES = Path(__file__).resolve().parents[2] / "shared" / "samples"
+TRANSCRIPTS_USD = Decimal("3.18897225")  # The samples' README gives this.
+_DAYS = 28
+_MARK = "\0" * 6  # Stands for a copy's number, so that ids keep their length.
+_ID = re.compile(
+    r"(?<![0-9A-Za-z.])(?:"
+    r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+    r"|(?:msg_|req_|resp_|toolu_|call_|chatcmpl-)(?=[A-Za-z]*[0-9])[0-9A-Za-z]{12,}"
+    r'|(?:[0-9a-f]{32}|[0-9a-f]{16,17})(?=\\*"|\.jsonl)'
+    r")(?![0-9A-Za-z])"
+)
+_DATE = re.compile(r'(?<="timestamp":")\d{4}-\d\d-\d\d')
+_SECONDS = re.compile(r'(?<=UnixNano":")\d{10}')
+# The transcripts' text is blanked. These are mean lengths in characters; any other field gets 40.
+_BLANK = re.compile(r'"(\w+)":"x"')
+_LENGTHS = {"content": 3500, "stdout": 3500, "signature": 1500, "prompt": 1500, "script": 1500}
+_LENGTHS |= {"text": 1500, "thinking": 800, "command": 150, "lastPrompt": 150}
+_WORDS = 'the of file return import class value "error" self def if else → None for in test\n'
+
+
+def transcripts(folder: Path, size: int) -> Decimal:
+    """Write copies of all the Claude Code samples, until there are `size` bytes."""
+    home, rng = SAMPLES / "claude-code", random.Random(1)
+    files = {
+        _marked(path.relative_to(home).as_posix()): _marked(path.read_text("utf-8"))
+        for path in sorted(home.rglob("*.jsonl"))
+    }
+    prose = " ".join(rng.choices(_WORDS.split(" "), k=100_000))
+
+    def filled(blank: re.Match[str]) -> str:
+        start, length = rng.randrange(len(prose) // 2), _LENGTHS.get(blank[1], 40)
+        text = prose[start : start + 1 + int(rng.expovariate(1 / length))]
+        return f'"{blank[1]}":{json.dumps(text, ensure_ascii=False)}'
+
+    copies = 0
+    while size > 0:
+        for name, text in files.items():
+            path = folder / _copy(name, copies)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            size -= path.write_bytes(_BLANK.sub(filled, _copy(text, copies)).encode())
+        copies += 1
+    return copies * TRANSCRIPTS_USD
+
+
+def shellpilot(path: Path, events: int) -> Decimal:
+    """Write copies of ShellPilot's three whole streams, until there are so many events."""
+    streams = sorted((SAMPLES / "shellpilot").glob("0[123]-*.jsonl"))
+    text = _marked("".join(each.read_text("utf-8") for each in streams))
+    texts = (each.with_suffix(".expected.json").read_text("utf-8") for each in streams)
+    books = [json.loads(each, parse_float=Decimal) for each in texts]
+    usd = sum(each["totalUSD"] - each["invisibleUSD"] for each in books)
+    return _write_copies(path, text, events // text.count("\n") + 1) * usd
+
+
+def otlp(path: Path, framework: str, size: int) -> Decimal:
+    """Write one framework's trace as JSON lines, until there are `size` bytes."""
+    home = SAMPLES / "frameworks"
+    text = _marked((home / f"{framework}.json").read_text("utf-8").strip() + "\n")
+    truth = json.loads((home / "truth.json").read_text("utf-8"))[framework]
+    return _write_copies(path, text, size // len(text) + 1) * Decimal(truth["usd"])
+
+
+def _write_copies(path: Path, text: str, copies: int) -> int:
+    with path.open("wb") as file:
+        file.writelines(_copy(text, number).encode() for number in range(copies))
+    return copies
+
+
+def _marked(text: str) -> str:
+    def mark(id: re.Match[str]) -> str:
+        # Some ids differ only in their last digits, which the copy's number replaces.
+        return id[0][:-12] + hashlib.sha256(id[0].encode()).hexdigest()[:6] + _MARK
+
+    return _ID.sub(mark, text)
+
+
+def _copy(text: str, number: int) -> str:
+    days = number % _DAYS
+    text = _DATE.sub(lambda day: str(date.fromisoformat(day[0]) + timedelta(days)), text)
+    text = _SECONDS.sub(lambda second: str(int(second[0]) + 60 * number), text)
+    return text.replace(_MARK, f"{number:06x}")
