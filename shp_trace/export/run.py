@@ -50,7 +50,7 @@ class Export:
         """Send what is due. The sender's `delivery` then accounts for every span."""
         waiting: set[str] = set()
         delivery, encoding = self.sender.delivery, self.sender.encoding
-        for each in gathered_spans(self.model):
+        for each in gathered_spans(self.model, self.mapping.grouping):
             advance(1)
             if self.checkpoint and self.checkpoint.was_sent(each.ids):
                 delivery.already_sent += 1

@@ -33,7 +33,7 @@ class _Row(msgspec.Struct, array_like=True, gc=False):
     type: str
     time_ns: int
     data: dict[str, Any]
-    run_ids: tuple[str | None, str | None, str | None, str | None]
+    ids: tuple[str | None, str | None, str | None, str | None, str | None]
     known: _Known | None = None
 
 
@@ -51,14 +51,15 @@ _is_valid = re.compile("[0-9a-f]{32}:[0-9a-f]{16}:(?:[0-9a-f]{16})?").fullmatch
 _NOTHING = _Known(None, None, None, None, None, None, False)
 
 
-def gathered_spans(model: Model) -> Iterator[Gathered]:
+def gathered_spans(model: Model, grouping: str = "by_call") -> Iterator[Gathered]:
     """Give the spans of every tree in scope, in order of their start."""
-    return chain.from_iterable(map(spans_in, pieces_of(model)))
+    return chain.from_iterable(map(spans_in, pieces_of(model, grouping)))
 
 
-def pieces_of(model: Model) -> Iterator[str]:
+def pieces_of(model: Model, grouping: str = "by_call") -> Iterator[str]:
     """Give the records as JSON arrays, each of whole spans."""
-    text = files(__package__).joinpath("records.sql").read_text("utf-8")
+    here = files(__package__)
+    text = "".join((here / f"{name}.sql").read_text("utf-8") for name in (grouping, "records"))
     if model.scope.is_whole:
         text = text.replace("SELECT trace_id FROM trees_in_scope", "NULL")
     held: list[str] = []
@@ -83,7 +84,7 @@ def spans_in(piece: str) -> Iterator[Gathered]:
             if first:
                 yield _gathered(first, records, known)
             first, records, known = row, [], _NOTHING
-        records.append(Record(row.type, row.time_ns, row.data, *row.run_ids))
+        records.append(Record(row.type, row.time_ns, row.data, *row.ids))
         known = row.known or known
     if first:
         yield _gathered(first, records, known)

@@ -30,7 +30,7 @@ def write_spans(
 ) -> int:
     """Write every span, and give their number."""
     encode = partial(_requests, mapping, encoding, include_content)
-    requests = chain.from_iterable(mapped(encode, pieces_of(model), workers))
+    requests = chain.from_iterable(mapped(encode, pieces_of(model, mapping.grouping), workers))
     first = list(islice(requests, 2)) or [(encoding.request([]), 0)]
     # One request alone is a plain document, which any OTLP decoder takes as it is.
     plain = len(first) == 1 and isinstance(encoding, Protobuf)

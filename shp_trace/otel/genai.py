@@ -114,6 +114,8 @@ def _copy_envelope(record: Record, attributes: Attributes) -> None:
         attributes[_TREE_ID] = record.tree_id
     if record.parent_run_id:
         attributes[_PARENT_RUN_ID] = record.parent_run_id
+    if record.recorded_span_id:
+        attributes[names.RECORDED_SPAN_ID] = record.recorded_span_id
 
 
 def _copy_facts(facts: Facts, attributes: Attributes) -> None:

@@ -19,6 +19,8 @@ class Mapping:
     scope: str
     version: str
     default_resource: Attributes
+    grouping: str = "by_call"
+    """The file in export/ that says which records make one span."""
 
     def resource(self, service_name: str | None = None) -> Attributes:
         """Apply OTEL_RESOURCE_ATTRIBUTES, then OTEL_SERVICE_NAME, then the name given."""
@@ -37,6 +39,7 @@ MAPPINGS = {
             "telemetry.sdk.name": "ShellPilot",
             "telemetry.sdk.language": "powershell",
         },
+        "by_span_id",
     ),
 }
 

@@ -29,6 +29,8 @@ class Record(Struct, gc=False):
     turn_id: str | None = None
     tree_id: str | None = None
     parent_run_id: str | None = None
+    recorded_span_id: str | None = None
+    """Set if the record has been given a span of its own, in place of this shared one."""
 
 
 class Facts(Struct, gc=False):

@@ -1,18 +1,21 @@
 -- One row for each tool call. `code` is set if a gate denied it, before or after it ran.
 WITH numbered AS (
-    -- ShellPilot puts calls that reuse an id on one span.
     SELECT
-        event_id, trace, span, type, trace_id, span_id, agent_id, time_ns, policy, code, reason,
-        data, file, line,
-        row_number() OVER (PARTITION BY trace, span, type ORDER BY time_ns, sequence, event_id) AS nth
-    FROM work
+        w.event_id, trace, span, type, trace_id, span_id, agent_id, time_ns, policy, code, reason,
+        data, file, line, coalesce(u.nth, 1) AS nth,
+        row_number() OVER (
+            PARTITION BY trace, span, type, u.nth ORDER BY time_ns, sequence, w.event_id
+        ) AS repeat_number
+    FROM work w
+    LEFT JOIN reused_spans u ON w.event_id = u.event_id
     WHERE type IN ('tool.call', 'tool.result')
 ),
 vetoes AS (
-    SELECT trace, parent, data ->> '$.phase' AS phase, min(reason) AS reason
-    FROM placed
+    SELECT trace, parent, coalesce(u.nth, 1) AS nth, data ->> '$.phase' AS phase, min(reason) AS reason
+    FROM placed p
+    LEFT JOIN reused_spans u ON p.event_id = u.event_id
     WHERE type = 'tool.decision' AND (data ->> '$.decision') = 'deny'
-    GROUP BY 1, 2, 3
+    GROUP BY 1, 2, 3, 4
 ),
 joined AS (
     SELECT
@@ -24,10 +27,10 @@ joined AS (
             WHEN coalesce(c.policy, '') <> 'error' THEN r.code END AS denial,
         CASE WHEN c.policy = 'denied' THEN c.reason ELSE coalesce(r.reason, v.reason) END AS why
     FROM numbered c
-    LEFT JOIN numbered r
-        ON c.trace = r.trace AND c.span = r.span AND c.nth = r.nth AND r.type = 'tool.result'
-    LEFT JOIN vetoes b ON c.trace = b.trace AND c.span = b.parent AND b.phase = 'Pre'
-    LEFT JOIN vetoes v ON c.trace = v.trace AND c.span = v.parent AND v.phase = 'Post'
+    LEFT JOIN numbered r ON c.trace = r.trace AND c.span = r.span AND c.nth = r.nth
+        AND r.type = 'tool.result' AND r.repeat_number = 1
+    LEFT JOIN vetoes b ON c.trace = b.trace AND c.span = b.parent AND c.nth = b.nth AND b.phase = 'Pre'
+    LEFT JOIN vetoes v ON c.trace = v.trace AND c.span = v.parent AND c.nth = v.nth AND v.phase = 'Post'
     WHERE c.type = 'tool.call'
 )
 SELECT
