@@ -10,7 +10,7 @@ costs AS (
 ),
 owned AS (
     SELECT
-        p.event_id, p.trace_id, p.span_id, p.type, p.time_ns, p.sequence, p.data,
+        p.event_id, p.trace_id, p.span_id, p.parent_span_id, p.type, p.time_ns, p.sequence, p.data,
         p.run_id, p.turn_id, p.tree_id, p.parent_run_id, p.format,
         CASE WHEN m.event_id IS NULL THEN s.parent_span_id ELSE m.parent_span_id END AS parent_id,
         coalesce(m.span_id, p.span_id) AS own_id, coalesce(m.start_ns, s.start_ns) AS start_ns,
@@ -29,7 +29,11 @@ owned AS (
 SELECT
     '[' || concat_ws(
         ',', to_json(p.trace_id), to_json(p.own_id), to_json(coalesce(p.parent_id, '')),
-        to_json(p.type), p.time_ns, p.data, to_json([p.run_id, p.turn_id, p.tree_id, p.parent_run_id, nullif(p.span_id, p.own_id)]),
+        to_json(p.type), p.time_ns, p.data,
+        to_json([
+            p.run_id, p.turn_id, p.tree_id, p.parent_run_id, nullif(p.span_id, p.own_id),
+            CASE WHEN p.span_id <> p.own_id THEN p.parent_span_id END
+        ]),
         CASE WHEN p.event_id = p.first_id THEN json_array(
             CASE WHEN NOT p.is_run OR r.run <> r.agent_id THEN g.agent END,
             CASE WHEN p.is_run THEN r.outcome END,

@@ -33,7 +33,7 @@ class _Row(msgspec.Struct, array_like=True, gc=False):
     type: str
     time_ns: int
     data: dict[str, Any]
-    ids: tuple[str | None, str | None, str | None, str | None, str | None]
+    ids: tuple[str | None, ...]
     known: _Known | None = None
 
 

@@ -2,7 +2,13 @@
 
 To turn a span back into records, make one for each type in its `RECORD_TYPES` attribute and one
 for each span event (named `EVENT_PREFIX` + type), and read that type's row backwards.
+
+A field with no name here is carried as `shp.TYPE.FIELD`, so a new field needs no row.
 """
+
+import re
+
+from shp_trace.core import schema
 
 SCOPE = "shp_trace"
 
@@ -12,6 +18,7 @@ COST_USD = "shp.cost.usd"
 COST_BASIS = "shp.cost.basis"
 COST_UNKNOWN_MAX_USD = "shp.cost.unknown_max_usd"
 RECORDED_SPAN_ID = "shp.recorded_span.id"
+RECORDED_PARENT_ID = "shp.recorded_span.parent_id"
 UNFINISHED = "shp.unfinished"
 LABEL_PREFIX = "shp.label."
 EVENT_PREFIX = "shp."
@@ -31,6 +38,7 @@ TOKENS = {
     "completionTokens": "gen_ai.usage.output_tokens",
     "cachedTokens": "gen_ai.usage.cache_read.input_tokens",
     "cacheWriteTokens": "gen_ai.usage.cache_write.input_tokens",
+    "reasoningTokens": "gen_ai.usage.reasoning.output_tokens",
     "cacheWrite1hTokens": "shp.usage.cache_write_1h.input_tokens",
 }
 
@@ -83,7 +91,7 @@ _MCP = {
     "transport": "shp.mcp.transport",
 }
 
-FIELDS: dict[str, dict[str, str]] = {
+_NAMED: dict[str, dict[str, str]] = {
     "tree.start": {
         "agent": "gen_ai.workflow.name",
         "maxTotalUSD": "shp.limit.max_total_usd",
@@ -227,6 +235,21 @@ FIELDS: dict[str, dict[str, str]] = {
         "outcome": "shp.outcome",
     },
 }
+
+
+def _row(type: str) -> dict[str, str]:
+    named = _NAMED.get(type, {})
+    row = dict(named)
+    # `pricedUSD` is what a reader makes of COST_USD.
+    for field in sorted(schema.METADATA - named.keys() - {"pricedUSD"}):
+        name = f"shp.{type}.{re.sub('(?<=[a-z0-9])(?=[A-Z])', '_', field).lower()}"
+        row[field] = f"{name}_field" if name in _TAKEN else name
+    return row
+
+
+_TAKEN = {name for row in _NAMED.values() for name in row.values()}
+FIELDS = {type: _row(type) for type in schema.TYPES}
+FIELD_OF = {type: {name: field for field, name in row.items()} for type, row in FIELDS.items()}
 
 # Only with content switched on, and on any type of record.
 CONTENT_FIELDS = {

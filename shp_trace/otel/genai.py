@@ -55,6 +55,7 @@ SHAPES = {
 }
 
 _ERROR_OUTCOMES = ("refused", "failed", "exhausted", "cancelled")
+_WITH_CONTENT = {type: row | names.CONTENT_FIELDS for type, row in names.FIELDS.items()}
 _RUN_ID, _TURN_ID, _TREE_ID, _PARENT_RUN_ID = names.ENVELOPE.values()
 
 
@@ -77,7 +78,7 @@ def to_span(records: Sequence[Record], facts: Facts, include_content: bool = Fal
         attributes["gen_ai.operation.name"] = shape.operation
     _copy_envelope(records[0], attributes)
     _copy_facts(facts, attributes)
-    for name in _FINISHERS.keys() & attributes:
+    for name in attributes.keys() & _FINISHERS.keys():
         # A value of the wrong type stays as it was recorded.
         with suppress(TypeError, ValueError, OverflowError):
             _FINISHERS[name](attributes, name)
@@ -97,9 +98,7 @@ def to_span(records: Sequence[Record], facts: Facts, include_content: bool = Fal
 
 
 def _copy_fields(record: Record, attributes: Attributes, include_content: bool) -> None:
-    row = names.FIELDS.get(record.type, {})
-    if include_content:
-        row = row | names.CONTENT_FIELDS
+    row = (_WITH_CONTENT if include_content else names.FIELDS).get(record.type, {})
     for field, value in record.data.items():
         if field in row and value is not None:
             attributes[row[field]] = value
@@ -116,6 +115,8 @@ def _copy_envelope(record: Record, attributes: Attributes) -> None:
         attributes[_PARENT_RUN_ID] = record.parent_run_id
     if record.recorded_span_id:
         attributes[names.RECORDED_SPAN_ID] = record.recorded_span_id
+    if record.recorded_parent_id:
+        attributes[names.RECORDED_PARENT_ID] = record.recorded_parent_id
 
 
 def _copy_facts(facts: Facts, attributes: Attributes) -> None:

@@ -31,6 +31,7 @@ class Record(Struct, gc=False):
     parent_run_id: str | None = None
     recorded_span_id: str | None = None
     """Set if the record has been given a span of its own, in place of this shared one."""
+    recorded_parent_id: str | None = None
 
 
 class Facts(Struct, gc=False):
