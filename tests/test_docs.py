@@ -16,6 +16,7 @@ from dispatcher.config import Config, load_config
 from dispatcher.delegation.arguments import Arguments
 from dispatcher.order import Order
 from shp_trace.cli.main import cli
+from shp_trace.core import schema
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -118,3 +119,8 @@ def test_every_column_is_explained(demo, table):
     own = next(section for section in sections if section.startswith(table))
     with shp_trace.load(demo / "events.jsonl") as run:
         assert not unnamed(run.sql(f"FROM {table}").column_names, common + own)
+
+
+def test_the_columns_of_events_mean_what_the_schema_says():
+    rows = [f"| `{name}` | {field.meaning} |" for name, field in schema.COLUMNS.items()]
+    assert [row for row in rows if row not in text("tables")] == []

@@ -1,8 +1,8 @@
 -- Each line's `prev` is the hash of the line before it.
 WITH lines AS (
     SELECT source_id, line, line_hash, prev, trace_id, span_id, tree_id, TRUE AS readable
-    FROM all_events
-    WHERE format = 'stream'
+    FROM sourced_events
+    WHERE chained
     UNION ALL
     SELECT source_id, line, line_hash, NULL, NULL, NULL, NULL, FALSE FROM read_problems WHERE skipped
 ),
@@ -44,4 +44,4 @@ SELECT trace_id, span_id, NULL, line, 'passed', NULL
 FROM linked
 WHERE readable AND prev = coalesce(before, '')
 UNION ALL
-SELECT trace_id, span_id, NULL, line, 'unsupported', NULL FROM all_events WHERE format <> 'stream'
+SELECT trace_id, span_id, NULL, line, 'unsupported', NULL FROM sourced_events WHERE NOT chained

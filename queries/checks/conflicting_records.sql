@@ -2,14 +2,14 @@
 WITH pairs AS (
     SELECT d.event_id, d.conflict, k.file AS kept_file, k.line AS kept_line, k.data AS kept_data,
         k.grants AS kept_grants, k.guards AS kept_guards, k.sequence AS kept_sequence,
-        k.format AS kept_format, k.time_ns AS kept_ns, k.span_id AS kept_span
+        k.chained AS kept_chained, k.time_ns AS kept_ns, k.span_id AS kept_span
     FROM duplicates d
-    JOIN all_events k ON d.kept_id = k.event_id
+    JOIN sourced_events k ON d.kept_id = k.event_id
 )
 SELECT
     e.trace_id, e.span_id, e.file, e.line,
     CASE WHEN p.conflict THEN 'violation'
-        WHEN e.format = 'stream' AND p.kept_format = 'stream' AND e.span_id = p.kept_span
+        WHEN e.chained AND p.kept_chained AND e.span_id = p.kept_span
             AND e.sequence = p.kept_sequence AND e.time_ns = p.kept_ns AND (
                 e.grants IS DISTINCT FROM p.kept_grants OR e.guards IS DISTINCT FROM p.kept_guards
                 OR (e.data ->> '$.tool') IS DISTINCT FROM (p.kept_data ->> '$.tool')
@@ -20,5 +20,5 @@ SELECT
         ELSE 'passed' END AS severity,
     'this record has the identity of ' || p.kept_file || ':' || CAST(p.kept_line AS VARCHAR)
         || ', and differs from it' AS message
-FROM all_events e
+FROM sourced_events e
 LEFT JOIN pairs p ON e.event_id = p.event_id

@@ -63,5 +63,5 @@ def open_model(
         loader.finish(inputs.sources)
         require_records(db)
         db.execute("CREATE VIEW all_events AS FROM read_events")
-        db.execute("CREATE VIEW sources AS FROM read_sources")
+        db.execute("CREATE VIEW files AS FROM read_sources")
     return model, inputs.notes() + loader.notes

@@ -132,6 +132,7 @@ def asked(
     *,
     data: bool = True,
     hashes: bool = False,
+    tools: bool = True,
     only: Iterable[str] = (),
     carried: Iterable[str] = (),
 ) -> Iterator[Asked]:
@@ -149,6 +150,7 @@ def asked(
             options.get("engine", "duckdb"),
             progress,
             cores(),
+            tools,
         )
         model, notes = open_model(options["inputs"], scope, prices, reading, stack, carried)
         model.on_step = lambda name: progress.step(f"Working out {name.removeprefix('all_')}")

@@ -38,6 +38,11 @@ _DEAD_ENDS = {
     "jwt": rf"|(?P<skip>\beyJ{_BASE64URL}*)",
 }
 _HINT = re.compile("gh[pousr]_|A[KSGIRN][IPDOV]A|-----BEGIN |eyJ|@|=")  # Most text has none.
+# For RE2: cheap, and true of every line of JSON that holds a secret, even behind its escapes.
+SECRET_HINT = (
+    r"gh[pousr]_|A[KSGIRN][IPDOV]A[A-Z0-9]{16}|PRIVATE KEY|eyJ|:\\?/\\?/[^\s\x22]*@"
+    r"|[Pp][Ww][Dd]|[Pp][Aa][Ss][Ss][Ww][Oo][Rr][Dd]|\\u00[2-7]"
+)
 _RULE = re.compile(r"\s*([\w.-]+)\((.+)\)\s*", re.DOTALL)
 _SALT = os.urandom(16)
 

@@ -61,6 +61,8 @@ _COLUMNS = (
     Field("model", "model", TEXT, "The model"),
     Field("provider", "provider", TEXT, "The host of the model"),
     Field("responseId", "response_id", TEXT, "What a copy of the record elsewhere would share"),
+    Field("requestId", "request_id", TEXT, "Another id that a copy of a call may share"),
+    Field("instrumentation", "instrumentation", TEXT, "What wrote the call's span"),
     Field(None, "preference", COUNT, "Of two such copies, the one with the lower value counts"),
     Field("promptTokens", "input_tokens", COUNT, "Input, with both cache counts"),
     Field("completionTokens", "output_tokens", COUNT, "Output, with reasoning"),
@@ -82,12 +84,17 @@ _COLUMNS = (
     Field("region", "region", TEXT, "Where the call was bound to run, such as us"),
     Field("costUSD", "cost_usd", USD, "The cost that the record states"),
     Field("pricedUSD", "priced_usd", USD, "The price that `convert` had put on a span"),
+    Field("sharedUSD", "shared_usd", USD, "Its part, by tokens, of a cost stated for many calls"),
+    Field("sharedBy", "shared_by", TEXT, "What stated that cost, if prices must be set against it"),
     Field("unknownUSD", "unknown_usd", USD, "The most that an unknown cost can be"),
     Field("heldUSD", "held_usd", USD, "What the ledger held for the call"),
     Field("iterations", "iterations", COUNT, "The model calls that the record stands for"),
     Field("statusCode", "status_code", NUMBER, "The HTTP status of a failed call"),
     Field("errorCode", "error_code", TEXT, "Why the call failed"),
     Field("incomplete", "incomplete", FLAG, "A token count may be too low"),
+    Field("doubt", "doubt", TEXT, "The codes of what a reader doubts in the amount"),
+    Field("certainty", "certainty", TEXT, "Which way the amount may be off for that"),
+    Field("advice", "advice", TEXT, "The cause and cure of each doubt, one on each line"),
     Field(None, "step", TEXT, "The call id or iteration of a record with no trace id"),
     Field("taskId", "task", TEXT, "The durable task"),
     Field("definitionPath", "definition", TEXT, "The agent file"),
@@ -108,7 +115,7 @@ _OTHERS = """
     iteration length limit maxChildIterations maxChildUSD maxConcurrency maxDepth maxDurationSec
     maxFanOut maxOutputTokens maxToolIterations maxTotalIterations maxTotalUSD messageCount metered
     method origin parentId parentRunId perCall phase policyId priceSource promptLength
-    protocolVersion redaction refused replayOf requestId resource rule runId server streaming target
+    protocolVersion redaction refused replayOf resource rule runId server streaming target
     taskStore tool toolCallCount toolCount total transport treeId truncated trust turnId unattended
     url usageKnown
 """

@@ -14,14 +14,20 @@ from shp_trace.engine.duck import Engine
 from shp_trace.engine.rates import rates_table
 from shp_trace.engine.scope import SCOPED, Scope
 from shp_trace.engine.text import fill
+from shp_trace.readers.registry import READERS
 
 MAX_DEPTH = 2000
 
 # What a reader, a store or an archive supplies. All else is built from these.
-GIVEN = ("all_events", "read_problems", "sources")
+GIVEN = ("all_events", "read_problems", "files")
 
 # The tables that Python makes, and the query that says which models each is for.
 _RATES = {"rates": "unstated_calls", "stated_rates": "stated_calls"}
+
+
+def formats_table() -> pa.Table:
+    """Give each reader's traits, which are all that SQL knows of a format."""
+    return pa.Table.from_pylist([{"format": f, **r.traits._asdict()} for f, r in READERS.items()])
 
 
 class Model:
@@ -30,6 +36,7 @@ class Model:
     def __init__(self, engine: Engine, scope: Scope, prices: Prices) -> None:
         self.engine, self.scope, self.prices = engine, scope, prices
         self.built = set(GIVEN)
+        engine.put("formats", formats_table())
         self.known_rates: pa.Table | None = None
         """The rates that a store used before, which come first."""
         self.on_step: Callable[[str], None] = lambda name: None
@@ -111,7 +118,7 @@ class Model:
     def _refuse_too_deep(self) -> None:
         deepest = self.engine.table(
             "SELECT s.file, r.line FROM descent d JOIN runs r ON d.agent_id = r.run "
-            f"JOIN sources s ON r.source_id = s.source_id WHERE d.steps > {MAX_DEPTH} LIMIT 1"
+            f"JOIN files s ON r.source_id = s.source_id WHERE d.steps > {MAX_DEPTH} LIMIT 1"
         )
         for row in deepest.to_pylist():
             raise InputError(

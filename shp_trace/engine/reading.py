@@ -2,24 +2,33 @@
 
 import tempfile
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 
 import duckdb
+import pyarrow as pa
 
 from shp_trace.core.errors import InputError
 from shp_trace.core.progress import Progress
+from shp_trace.core.workers import mapped
 from shp_trace.engine.duck import connect
-from shp_trace.readers.formats import STREAM
-from shp_trace.readers.inputs import Inputs, Source, find_inputs
-from shp_trace.readers.loader import Loader
-from shp_trace.readers.read import read_sources
+from shp_trace.engine.loader import Loader
+from shp_trace.engine.parsing import clean_odd_lines
+from shp_trace.engine.pieces import pieces_of, read_piece
+from shp_trace.engine.sink import ArrowSink
+from shp_trace.readers.inputs import Inputs, find_inputs
+from shp_trace.readers.protocol import Assembler, Part, Place, Source
+from shp_trace.readers.registry import READERS
+from shp_trace.readers.stream.reader import StreamReader
 
 
 @dataclass(frozen=True)
 class Reading:
-    """How to read. Without `data` or `hashes`, the columns that need them stay null."""
+    """How to read. Without `data`, `hashes` or `tools`, what needs them is left out."""
 
     data: bool = True
     hashes: bool = True
@@ -28,6 +37,17 @@ class Reading:
     engine: str = "duckdb"
     progress: Progress = field(default_factory=lambda: Progress(show=False))
     workers: int = 1
+    tools: bool = True
+
+    @property
+    def wanted(self) -> frozenset[Part]:
+        parts: dict[Part, bool] = {
+            "tools": self.tools,
+            "data": self.data,
+            "content": self.include_content,
+            "hashes": self.hashes,
+        }
+        return frozenset(part for part, is_wanted in parts.items() if is_wanted)
 
 
 def scratch_database(reading: Reading, stack: ExitStack) -> tuple[duckdb.DuckDBPyConnection, Path]:
@@ -41,7 +61,9 @@ def find_logs(names: Sequence[str], scratch: Path, carried: Iterable[str] = ()) 
     with earlier.open("w", encoding="utf-8") as file:
         file.writelines(f"{line}\n" for line in carried)
     if earlier.stat().st_size:
-        inputs.sources.append(Source(earlier, "<checkpoint>", STREAM, None, len(inputs.sources)))
+        inputs.sources.append(
+            Source(earlier, "<checkpoint>", StreamReader.format, None, len(inputs.sources))
+        )
     if not inputs.sources:
         where = ", ".join(names[:3]) + (", ..." if len(names) > 3 else ".")
         nothing = f"No event stream, OTLP trace or Claude Code transcript is in {where}"
@@ -53,19 +75,80 @@ def read_logs(
     db: duckdb.DuckDBPyConnection,
     sources: list[Source],
     reading: Reading,
-    complete_traces: Callable[[], str] | None = None,
+    complete_traces: Callable[[], str] = lambda: "held_spans",
 ) -> Loader:
-    loader = Loader(
-        db,
-        data=reading.data,
-        hashes=reading.hashes,
-        include_content=reading.include_content,
-        workers=reading.workers,
-    )
-    loader.complete_traces = complete_traces or loader.complete_traces
+    """`complete_traces` names a table of every part of the traces that are in `held_spans`."""
     reading.progress.step("Reading", sum(source.path.stat().st_size for source in sources))
-    read_sources(sources, loader, reading.progress.advance)
+    with closing(Loader(db, reading.wanted)) as loader:
+        # One such file may be of any size, so its batches must not wait for its end.
+        endless = {name for name, r in READERS.items() if r.traits.appendable or r.traits.scattered}
+        _read_in_workers([s for s in sources if s.format not in endless], loader, reading)
+        sink = _read_here([s for s in sources if s.format in endless], loader, reading)
+        formats = {source.format for source in sources}
+        if StreamReader.format in formats:
+            clean_odd_lines(db, sink)
+            # DuckDB takes a filter to keep a fifth of the rows, and would hash them in each join.
+            db.execute("DELETE FROM parsed WHERE odd IS NOT NULL")
+        for reader in map(READERS.get, formats):
+            if isinstance(reader, Assembler):
+                _assemble(db, complete_traces(), reader, sink)
+                break
+        sink.flush()
+        loader.flush()
+        loader.passed += sink.passed
     return loader
+
+
+def _read_in_workers(sources: list[Source], loader: Loader, reading: Reading) -> None:
+    by_id = {source.source_id: source for source in sources}
+    for done in mapped(partial(read_piece, reading.wanted), pieces_of(sources), reading.workers):
+        for copy in done.sources:  # A worker has its own.
+            source = by_id[copy.source_id]
+            source.size, source.lines, source.sha256 = copy.size, copy.lines, copy.sha256
+            reading.progress.advance(source.size)
+        loader.passed += done.passed
+        for kind, batch in done.batches:
+            loader.add(kind, batch)
+
+
+def _read_here(sources: list[Source], loader: Loader, reading: Reading) -> ArrowSink:
+    current: Source | None = None
+    counted = 0
+
+    def emit(kind: str, batch: pa.RecordBatch) -> None:
+        loader.add(kind, batch)
+        report_progress()
+
+    def report_progress() -> None:
+        nonlocal counted
+        if current:
+            reading.progress.advance(current.size - counted)
+            counted = current.size
+
+    sink = ArrowSink(reading.wanted, emit)
+    for current in sources:
+        counted = 0
+        READERS[current.format].read([current], sink)
+        report_progress()
+    sink.flush()
+    loader.flush()
+    return sink
+
+
+def _assemble(db: duckdb.DuckDBPyConnection, table: str, reader: Assembler, out: ArrowSink) -> None:
+    with db.cursor() as cursor:
+        cursor.execute(
+            f"SELECT trace_id, source_id, position, line, line_hash, span FROM {table} "
+            "ORDER BY 1, 2, 3"
+        )
+        fetched = (row for rows in iter(lambda: cursor.fetchmany(2048), []) for row in rows)
+        for trace_id, rows in groupby(fetched, itemgetter(0)):
+            parts = [
+                (Place(source_id, line, line_hash=line_hash, position=position), part)
+                for _, source_id, position, line, line_hash, part in rows
+            ]
+            out.trace(trace_id)
+            reader.assemble(trace_id, parts, out)
 
 
 def require_records(db: duckdb.DuckDBPyConnection) -> None:

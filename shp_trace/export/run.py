@@ -33,7 +33,8 @@ _ENVELOPE = {
 _OPEN_RECORDS = """
 SELECT r.* FROM all_records r
 SEMI JOIN waiting_traces w ON r.trace_id = w.trace_id
-WHERE r.format = 'stream' AND r.time_ns IS NOT NULL ORDER BY r.event_id
+WHERE r.format IN (SELECT format FROM formats WHERE appendable) AND r.time_ns IS NOT NULL
+ORDER BY r.event_id
 """
 
 

@@ -1,1 +1,1 @@
-"""Turns input files into the events table."""
+"""What each source writes. A reader knows a format, and holds no database handle."""

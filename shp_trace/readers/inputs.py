@@ -1,56 +1,18 @@
 """Finds the logs among the files, folders and pipes that were named."""
 
-import hashlib
 import os
 import shutil
 import stat
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from shp_trace.core.errors import InputError
 from shp_trace.readers.formats import recognise
-from shp_trace.readers.lines import Resume
-
-# An event's id is its source's, shifted by this, plus its position in the source.
-POSITION_BITS = 36
+from shp_trace.readers.protocol import Source
 
 _OWN_FILES = (".meta.json", ".seal")
-
-
-@dataclass(slots=True)
-class Source:
-    """One log file, and what reading has found out about it."""
-
-    path: Path
-    file: str
-    format: str
-    session: str | None = None
-    source_id: int = 0
-    resume: Resume | None = None
-    """Set where a store already holds the beginning."""
-    size: int = 0
-    lines: int = 0
-    """Lines with a line end."""
-    digest: Any = None
-    sha256: str | None = None
-
-    @contextmanager
-    def being_read(self, hashed: bool) -> Iterator[None]:
-        if hashed:
-            self.digest = self.digest or hashlib.sha256()
-        yield
-        self.sha256, self.digest = self.digest and self.digest.hexdigest(), None
-
-    def seen(self, chunk: bytes) -> None:
-        """Take note of the next piece of the content."""
-        self.size += len(chunk)
-        if self.digest:
-            self.lines += chunk.count(b"\n")
-            self.digest.update(chunk)
 
 
 @dataclass
@@ -80,9 +42,9 @@ def find_inputs(names: Iterable[str], scratch: Path | None = None) -> Inputs:
                 continue
             taken.add((status.st_dev, status.st_ino))
             shown = shown.encode(errors="replace").decode()
-            format, session = recognise(path, shown)
-            if format:
-                inputs.sources.append(Source(path, shown, format, session, len(inputs.sources)))
+            if found := recognise(path, shown):
+                format, claim = found
+                inputs.sources.append(Source(path, shown, format, claim.group, len(inputs.sources)))
             elif not shown.endswith(_OWN_FILES):
                 inputs.passed_over.append(shown)
     return inputs

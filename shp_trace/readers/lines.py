@@ -5,9 +5,11 @@ import io
 import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import BinaryIO, NamedTuple, cast
+from typing import BinaryIO, cast
 
 from shp_trace.core.errors import InputError
+from shp_trace.readers.decoding import BadLine, Record
+from shp_trace.readers.protocol import Place, Resume, Sink, Source
 
 MAX_LINE_BYTES = 64 * 2**20
 BOM = b"\xef\xbb\xbf"
@@ -16,14 +18,6 @@ _CHUNK_BYTES = 2**20
 
 class DamagedFile(InputError):
     """A compressed file that cannot be read to its end."""
-
-
-class Resume(NamedTuple):
-    """Where an earlier reading stopped: in which line, and with how much of that line read."""
-
-    offset: int
-    line: int
-    begun: bytes
 
 
 def open_bytes(path: Path) -> BinaryIO:
@@ -77,8 +71,10 @@ def line_blocks(
             )
         if end >= 0:
             text = b"".join(held)
-            lines = (text.replace(b"\r\n", b"\n") if b"\r" in text else text).split(b"\n")
-            held = [lines.pop()]
+            # Several times as quick as split, which looks at one byte at a time.
+            ended = io.BytesIO(text.replace(b"\r\n", b"\n") if b"\r" in text else text).readlines()
+            held = [b"" if text.endswith(b"\n") else ended.pop()]
+            lines = [line[:-1] for line in ended]
             held_bytes = len(held[0])
             if number == 1:
                 lines[0] = lines[0].removeprefix(BOM)
@@ -99,3 +95,38 @@ def numbered_lines(
         for number, line in enumerate(lines, first):
             if line and not line.isspace():
                 yield number, line
+
+
+def blocks_of(source: Source, out: Sink) -> Iterator[tuple[int, list[bytes]]]:
+    """Give a source's blocks of lines, while measuring it and reporting any damage."""
+    after = source.resume.line if source.resume else 1
+    with source.being_read(out.wants("hashes")):
+        try:
+            for first, lines in line_blocks(
+                source.path, source.file, source.seen, resume=source.resume
+            ):
+                after = first + len(lines)
+                yield first, lines
+        except DamagedFile:
+            report_damage(source, after, out)
+
+
+def records_of(
+    source: Source, decode: Callable[[bytes], Record], out: Sink
+) -> Iterator[tuple[int, bytes, Record]]:
+    """Give each line of another program's log, with its number and its record."""
+    for first, lines in blocks_of(source, out):
+        for number, line in enumerate(lines, first):
+            try:
+                yield number, line, decode(line)
+            except BadLine as fault:
+                if line.strip():
+                    out.problem(
+                        Place(source.source_id, number, text=line), *fault.args, skipped=True
+                    )
+        out.scan(source, first, lines)
+
+
+def report_damage(source: Source, line: int, out: Sink) -> None:
+    cause = "the compressed file is damaged or cut short here, and the rest is lost"
+    out.problem(Place(source.source_id, line), "damaged_file", cause, skipped=True)

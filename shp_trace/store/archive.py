@@ -20,12 +20,11 @@ import pyarrow.fs
 import pyarrow.parquet as pq
 
 from shp_trace.core.errors import InputError
+from shp_trace.engine.batches import POSITION_BITS, PROBLEMS
 from shp_trace.engine.duck import Engine
 from shp_trace.engine.model import GIVEN, Model
 from shp_trace.engine.scope import Scope
 from shp_trace.engine.text import literal
-from shp_trace.readers.inputs import POSITION_BITS
-from shp_trace.readers.intake import PROBLEMS
 
 FORMAT_VERSION = 1
 MARKER = "_archive.json"
@@ -151,7 +150,7 @@ def supply(archive: Archive, model: Model, read_files: Callable[[list[str]], Non
             "all_events",
             f"SELECT CAST(s.source_id AS BIGINT) * {2**POSITION_BITS} + e.position AS event_id, "
             "s.source_id, e.* EXCLUDE (segment, position) FROM archived_events e "
-            f"JOIN sources s ON e.segment = s.segment AND e.batch = s.batch "
+            f"JOIN files s ON e.segment = s.segment AND e.batch = s.batch "
             f"WHERE {literal(bool(files))}",
             keep=False,
         )
@@ -164,7 +163,7 @@ def supply(archive: Archive, model: Model, read_files: Callable[[list[str]], Non
 def _put_sources(archive: Archive, engine: Engine) -> None:
     segments = [{**each, "source_id": nth} for nth, each in enumerate(archive.segments)]
     engine.put(
-        "sources", pa.Table.from_pylist(segments, _SOURCES.append(pa.field("batch", pa.string())))
+        "files", pa.Table.from_pylist(segments, _SOURCES.append(pa.field("batch", pa.string())))
     )
     continued = {each["continues"] for each in segments}
     problems = [

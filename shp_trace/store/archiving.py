@@ -14,10 +14,10 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from shp_trace.core.errors import InputError
+from shp_trace.engine.batches import POSITION_BITS
 from shp_trace.engine.duck import DuckEngine, worded
 from shp_trace.engine.reading import Reading, read_logs, require_records, scratch_database
 from shp_trace.engine.text import literal
-from shp_trace.readers.inputs import POSITION_BITS
 from shp_trace.store import growth
 from shp_trace.store.archive import FORMAT_VERSION, MARKER, NO_DAY, Archive
 from shp_trace.store.ingest import Added, logs_to_keep, problem_notes
@@ -96,13 +96,13 @@ def _segments(engine: DuckEngine, changes: list[growth.Change]) -> Iterator[dict
     # A conversation's records depend on all its files, so each segment is named by them all.
     families = defaultdict(list)
     for change, row in zip(changes, rows, strict=True):
-        families[change.source.session].append(row["sha256"])
+        families[change.source.group].append(row["sha256"])
     family_keys = {
         session: _key(*sorted(hashes)) for session, hashes in families.items() if session
     }
     for change, row in zip(changes, rows, strict=True):
         earlier, resume = change.earlier or {}, change.source.resume
-        family = family_keys.get(change.source.session or "", "")
+        family = family_keys.get(change.source.group or "", "")
         if not (row["project"] or row["principal"] or row["labels"]):
             row |= {name: earlier.get(name) for name in ("project", "principal", "labels")}
         yield {

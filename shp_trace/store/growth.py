@@ -7,9 +7,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from shp_trace.readers.formats import CLAUDE_CODE, STREAM
-from shp_trace.readers.inputs import Source
-from shp_trace.readers.lines import MAX_LINE_BYTES, DamagedFile, Resume, chunks, open_bytes
+from shp_trace.readers.lines import MAX_LINE_BYTES, DamagedFile, chunks, open_bytes
+from shp_trace.readers.protocol import Resume, Source
+from shp_trace.readers.registry import READERS
 
 Kept = dict[str, Any]
 """What was noted of a source when it was last read: `bytes`, `lines`, `sha256` and its marks."""
@@ -54,19 +54,17 @@ def plan(sources: Iterable[Source], kept: Iterable[Kept]) -> Plan:
 
 def _sorted_out(changes: list[Change]) -> Plan:
     # A conversation is read as a whole, since its files speak of each other.
-    moved = {
-        c.source.session for c in changes if c.source.format == CLAUDE_CODE and not c.unchanged
-    }
+    moved = {c.source.group for c in changes if c.source.group and not c.unchanged}
     result = Plan()
     continued: set[int] = set()
     for change in sorted(changes, key=lambda each: each.unchanged):
-        if change.unchanged and change.source.session not in moved:
+        if change.unchanged and change.source.group not in moved:
             result.unchanged.append(change)
             continue
         if change.earlier and id(change.earlier) in continued:
             # Two copies have grown from one file, and only one can go on from it.
             old = change.source
-            change = Change(Source(old.path, old.file, old.format, old.session), change.marks)
+            change = Change(Source(old.path, old.file, old.format, old.group), change.marks)
         continued.add(id(change.earlier))
         result.to_read.append(change)
     order = {id(change.source.path): place for place, change in enumerate(changes)}
@@ -81,7 +79,7 @@ def _compare(change: Change, candidates: list[Kept]) -> None:
             digest, begun, more = _prefix(source, earlier["bytes"])
             if digest.hexdigest() == earlier["sha256"]:
                 change.earlier, change.unchanged = earlier, not more
-                if more and source.format == STREAM:
+                if more and READERS[source.format].traits.appendable:
                     source.resume = Resume(earlier["bytes"], earlier["lines"] + 1, begun)
                     source.digest, source.size, source.lines = (
                         digest,

@@ -11,7 +11,8 @@ from shp_trace.core.errors import InputError
 from shp_trace.core.prices import Prices
 from shp_trace.engine import catalog
 from shp_trace.engine.duck import DuckEngine, worded
-from shp_trace.engine.model import Model
+from shp_trace.engine.loader import owner_of
+from shp_trace.engine.model import Model, formats_table
 from shp_trace.engine.rates import RATES, with_new_prices
 from shp_trace.engine.reading import (
     Reading,
@@ -22,8 +23,6 @@ from shp_trace.engine.reading import (
 )
 from shp_trace.engine.scope import Scope
 from shp_trace.readers.inputs import Inputs
-from shp_trace.readers.loader import owner_of
-from shp_trace.readers.otlp.reader import HELD_SPANS
 from shp_trace.store import growth, layout
 from shp_trace.store.kinds import is_archive, is_store
 
@@ -31,7 +30,8 @@ _TRACE = "coalesce(trace_id, '')"  # Untraced records are modelled together.
 _TOUCHED = f"{_TRACE} IN (FROM touched)"
 _OUTDATED = """
     source_id IN (SELECT source_id FROM changes WHERE replaces)
-    OR (format = 'otlp' AND trace_id IN (SELECT trace_id FROM held_spans))
+    OR (format IN (SELECT format FROM formats WHERE scattered)
+        AND trace_id IN (SELECT trace_id FROM held_spans))
 """
 
 
@@ -96,7 +96,7 @@ class _Ingest:
         self._overlaps = False
 
     def read(self, inputs: Inputs, labels: Mapping[str, str]) -> Added:
-        """Fill `changes`, `sources` and `new_events`."""
+        """Fill `changes`, `files` and `new_events`."""
         db, reading = self._db, self._reading
         kept = [] if self._first else self._engine.table("FROM store.sources").to_pylist()
         reading.progress.step("Looking for what is new")
@@ -110,11 +110,10 @@ class _Ingest:
             )
         self._note_changes(plan, labels)
         sources = [change.source for change in plan.to_read]
-        loader = read_logs(db, sources, reading, None if self._first else self._complete_traces)
+        loader = read_logs(db, sources, reading, self._complete_traces)
         loader.finish(sources, labels)
         if self._first:
             require_records(db)
-        db.execute("CREATE TABLE IF NOT EXISTS held_spans AS FROM no_spans")
         self._merge_sources()
         # A last line with no line end was taken last time, and has been read again.
         again = (
@@ -126,7 +125,7 @@ class _Ingest:
         )
         db.execute(
             "CREATE VIEW new_events AS SELECT p.* EXCLUDE (odd), s.file, s.format "
-            f"FROM parsed p JOIN sources s USING (source_id){again}"
+            f"FROM parsed p JOIN files s USING (source_id){again}"
         )
         events = self._count("new_events")
         if not self._first:
@@ -154,10 +153,12 @@ class _Ingest:
         flags = dict.fromkeys(("replaces", "relabelled"), pa.bool_())
         schema = pa.schema({"source_id": pa.int32(), **texts, **flags, "resumed_line": pa.int64()})
         self._engine.put("changes", pa.Table.from_pylist(list(rows.values()), schema))
-        self._engine.put("no_spans", HELD_SPANS.empty_table())
+        self._engine.put("formats", formats_table())
 
     def _complete_traces(self) -> str:
         """A trace's spans may come in over several ingests, and are read anew each time."""
+        if self._first:
+            return "held_spans"
         self._db.execute(
             "CREATE TABLE whole_traces AS FROM held_spans UNION ALL FROM store.held_spans "
             "WHERE trace_id IN (SELECT trace_id FROM held_spans) "
@@ -174,7 +175,7 @@ class _Ingest:
             for name in ("project", "principal", "labels", "stamp", "head")
         )
         self._db.execute(
-            f"""CREATE TABLE sources AS
+            f"""CREATE TABLE files AS
             SELECT coalesce(o.source_id, r.source_id) AS source_id,
                 coalesce(o.file, r.file) AS file,
                 coalesce(o.format, r.format) AS format, {newest}, {noted}
@@ -241,7 +242,7 @@ class _Ingest:
             "read_problems": "read_problems",
             "held_spans": "held_spans",
         }
-        whole = {"sources": "sources", "rates": "rates"}
+        whole = {"sources": "files", "rates": "rates"}
         modelled = {stored: ours for ours, stored in layout.MODELLED.items()}
         if self._first:
             added, whole = {}, whole | added

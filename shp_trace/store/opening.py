@@ -14,7 +14,7 @@ def open_store(db: duckdb.DuckDBPyConnection, path: Path, model: Model) -> list[
     facts = layout.attach(db, path, write=False)
     if "model_hash" not in facts:
         raise InputError(f"{path} is an empty store. Fill it with `shp-trace ingest`.")
-    tables = {"all_events": "events", "read_problems": "read_problems", "sources": "sources"}
+    tables = {"all_events": "events", "read_problems": "read_problems", "files": "sources"}
     if facts["model_hash"] == layout.model_hash():
         tables |= layout.MODELLED
     db.execute(

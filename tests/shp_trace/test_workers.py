@@ -14,13 +14,12 @@ from shp_trace.analysis.opening import open_model
 from shp_trace.core.errors import InputError
 from shp_trace.core.prices import Prices
 from shp_trace.core.workers import _ALONE_FIRST, mapped
-from shp_trace.engine import duck
+from shp_trace.engine import duck, pieces
 from shp_trace.engine.reading import Reading
 from shp_trace.engine.scope import Scope
 from shp_trace.export.spans import gathered_spans, pieces_of
 from shp_trace.export.writing import encoding_for, write_spans
 from shp_trace.otel.mappings import find_mapping
-from shp_trace.readers.claude_code import reader
 
 
 @pytest.fixture
@@ -60,7 +59,7 @@ def test_workers_read_transcripts_as_one_process_does(tmp_path, opened, monkeypa
     torn = list(tmp_path.glob("projects/*/*.jsonl"))
     for path in torn:
         path.write_bytes(path.read_bytes() + b'{"type":"assis')
-    monkeypatch.setattr(reader, "_PIECE_BYTES", 1)
+    monkeypatch.setattr(pieces, "_PIECE_BYTES", 1)
     alone, shared = opened(tmp_path), opened(tmp_path, workers=2)
     assert len(alone.rows("FROM problems")) == len(torn) > _ALONE_FIRST
     for table in ("all_events", "sources", "problems"):

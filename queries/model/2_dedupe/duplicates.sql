@@ -16,13 +16,13 @@ compared AS (
             CAST(coalesce(cache_read_tokens, 0) AS VARCHAR),
             CAST(coalesce(cache_write_tokens, 0) AS VARCHAR)
         ) AS gist
-    FROM all_events e
+    FROM sourced_events e
     SEMI JOIN same_time t ON coalesce(e.time_ns, 0) = t.moment
 ),
 same_record AS (
     -- With no span to tell them apart, two records are one only if they say the same.
     SELECT
-        event_id, trace_id, format, gist,
+        event_id, trace_id, chained, gist,
         first_value(event_id) OVER copies AS kept_id,
         first_value(gist) OVER copies AS kept_gist
     FROM compared
@@ -37,13 +37,13 @@ same_record AS (
 converted AS (
     -- A trace that was made from a log repeats that log.
     SELECT e.event_id, e.trace_id, min(o.event_id) AS kept_id
-    FROM all_events o
-    JOIN all_events e ON e.trace_id = o.trace_id AND e.span_id = o.span_id AND e.type = o.type
-    WHERE e.format = 'otlp' AND o.format <> 'otlp'
+    FROM sourced_events o
+    JOIN sourced_events e ON e.trace_id = o.trace_id AND e.span_id = o.span_id AND e.type = o.type
+    WHERE e.scattered AND NOT o.scattered
     GROUP BY e.event_id, e.trace_id
 ),
 repeats AS (
-    SELECT event_id, trace_id, kept_id, format = 'stream' AND gist <> kept_gist AS conflict
+    SELECT event_id, trace_id, kept_id, chained AND gist <> kept_gist AS conflict
     FROM same_record
     WHERE event_id <> kept_id
     UNION ALL
@@ -61,11 +61,11 @@ same_response AS (
                 -- Ollama draws its ids from 999 numbers.
                 CASE WHEN length(e.response_id) < 13 AND e.response_id LIKE 'chatcmpl-%'
                     THEN e.input_tokens * 100003 + e.output_tokens END
-            ORDER BY e.tree_id IS NULL, e.format <> 'stream', e.output_tokens DESC NULLS LAST,
+            ORDER BY e.tree_id IS NULL, NOT e.chained, e.output_tokens DESC NULLS LAST,
                 e.cache_read_tokens DESC NULLS LAST, e.cost_usd IS NULL, e.preference NULLS LAST,
                 e.time_ns NULLS LAST, e.trace_id NULLS LAST, e.span_id, e.event_id
         ) AS kept_id
-    FROM all_events e
+    FROM sourced_events e
     SEMI JOIN unledgered u ON e.response_id = u.response_id
     ANTI JOIN repeats r ON e.event_id = r.event_id
 ),

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from shp_trace.readers.claude_code.lines import Link, link_in
-from shp_trace.readers.claude_code.session import MAIN, SPAWNS, Outcome, Place, Session, Use
+from shp_trace.readers.claude_code.session import MAIN, SPAWNS, Outcome, Session, Spot, Use
 from shp_trace.readers.lines import BOM
 
 # A denial of these kinds ended a call that had been allowed.
@@ -26,12 +26,12 @@ class Child:
 
     key: str
     parent: str
-    start: Place
+    start: Spot
     name: str | None = None
     description: str | None = None
     prompt: str | None = None
     spawn_id: str | None = None
-    end: Place | None = None
+    end: Spot | None = None
     outcome: str | None = None
     has_file: bool = False
     only_delegates: bool = False
@@ -40,14 +40,14 @@ class Child:
 def children_of(session: Session) -> Iterator[Child]:
     spawns = {id: use for id, use in session.uses.items() if use.name in SPAWNS}
     threads = {key: thread for key, thread in session.threads.items() if key != MAIN}
-    sidecars = {key: _sidecar(thread.first.source.path, key) for key, thread in threads.items()}
+    sidecars = {key: _sidecar(thread.first.path, key) for key, thread in threads.items()}
     spawn_of = _match(session, spawns, sidecars)
     thread_of = {id: key for key, id in spawn_of.items()}
     runs = {run: id for id in spawns if (run := _said(session, id).run_id)}
     workflow_of = {
         key: runs[folder]
         for key, thread in threads.items()
-        if (folder := thread.first.source.path.parent.name) in runs
+        if (folder := thread.first.path.parent.name) in runs
     }
     for id, use in spawns.items():
         result = session.results.get(id)

@@ -1,13 +1,11 @@
 """The parts of a transcript's line that we read. Long text stays undecoded."""
 
-import json
 from typing import Any
 
 import msgspec
 from msgspec import Raw, Struct
 
-from shp_trace.readers.intake import encode
-from shp_trace.readers.records import BadLine, parse_line
+from shp_trace.readers.decoding import line_decoder
 
 _NULL = Raw(b"null")
 
@@ -63,19 +61,7 @@ class Link(Struct, rename="camel"):
     status: str | None = None
 
 
-_decode = msgspec.json.Decoder(Line).decode
-
-
-def decode_line(text: bytes) -> Line:
-    try:
-        return _decode(text)
-    except (ValueError, RecursionError):
-        # The standard parser takes half a surrogate pair, which cut text often ends in.
-        value = parse_line(text)
-    try:
-        return _decode(encode(value))
-    except (ValueError, RecursionError) as error:
-        raise BadLine("not_a_record", f"not a transcript's line: {error}") from None
+decode_line = line_decoder(Line, "a transcript's line")
 
 
 def link_in(raw: Raw | bytes) -> Link:
@@ -83,10 +69,3 @@ def link_in(raw: Raw | bytes) -> Link:
         return msgspec.json.decode(raw, type=Link)
     except (ValueError, RecursionError):
         return Link()
-
-
-def value_of(raw: Raw) -> Any:
-    try:
-        return json.loads(bytes(raw))
-    except (ValueError, RecursionError):
-        return None

@@ -1,71 +1,79 @@
-"""Reads transcripts, a few conversations at a time."""
+"""Reads the files of one conversation: its own, and those of its children."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator
-from functools import partial
-from typing import NamedTuple
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 
-import pyarrow as pa
+from shp_trace.readers.claude_code.lines import Line, decode_line
+from shp_trace.readers.claude_code.records import tell
+from shp_trace.readers.claude_code.session import MAIN, Session, Spot
+from shp_trace.readers.decoding import NO_TIME, time_ns
+from shp_trace.readers.lines import records_of
+from shp_trace.readers.protocol import Claim, Place, Sink, Source, SourceTraits
 
-from shp_trace.core.text import counted
-from shp_trace.core.workers import mapped
-from shp_trace.readers.claude_code.family import Family
-from shp_trace.readers.inputs import Source
-from shp_trace.readers.intake import ROWS, Intake, Problem, Row, in_batches
-from shp_trace.readers.loader import Loader
-
-_PIECE_BYTES = 8 * 2**20
-
-
-class _Read(NamedTuple):
-    batches: list[pa.RecordBatch]
-    sources: list[Source]
-    problems: list[Problem]
-    unknown: int
+_KNOWN = frozenset(
+    """user assistant progress system summary attachment queue-operation file-history-snapshot
+    permission-mode mode last-prompt custom-title ai-title agent-name agent-color agent-setting
+    pr-link atis-latch tag cost-state""".split()
+)
+_TYPE = re.compile(rb'"type"\s*:')
+_SESSION = re.compile(rb'"sessionId"\s*:\s*"([^"\\]+)"')
 
 
-def read_transcripts(sources: list[Source], loader: Loader, advance: Callable[[int], None]) -> None:
-    by_id = {source.source_id: source for source in sources}
-    read = partial(_read, loader.hashes, loader.include_content)
-    unknown = 0
+class ClaudeCodeReader:
+    format = "claude-code"
+    traits = SourceTraits(rank=1)
 
-    def batches() -> Iterator[pa.RecordBatch]:
-        nonlocal unknown
-        for done in mapped(read, _pieces(sources), loader.workers):
-            for copy in done.sources:  # A worker has its own.
-                source = by_id[copy.source_id]
-                source.size, source.lines, source.sha256 = copy.size, copy.lines, copy.sha256
-                advance(source.size)
-            loader.problems += done.problems
-            unknown += done.unknown
-            yield from done.batches
+    def homes(self, env: Mapping[str, str]) -> Iterable[Path]:
+        named = filter(None, map(str.strip, env.get("CLAUDE_CONFIG_DIR", "").split(",")))
+        folders = list(named) or [
+            "~/.claude",
+            f"{env.get('XDG_CONFIG_HOME') or '~/.config'}/claude",
+        ]
+        return [Path(folder, "projects").expanduser() for folder in folders]
 
-    loader.add_batches(batches())
-    if unknown:
-        loader.notes.append(f"Passed over {counted(unknown, 'transcript line')} of unknown types.")
+    def claims(self, head: bytes, path: Path) -> Claim | None:
+        session = _TYPE.search(head) and _SESSION.search(head)
+        return Claim(session[1].decode(errors="replace")) if session else None
+
+    def read(self, group: Sequence[Source], out: Sink) -> None:
+        sessions: dict[str, Session] = {}
+        inline: dict[str | None, str] = {}
+        hashes = out.wants("hashes")
+        for source in group:
+            for number, text, line in records_of(source, decode_line, out):
+                if line.type not in _KNOWN:
+                    _pass_over(Place(source.source_id, number), text, out)
+                    continue
+                id = line.session_id or source.group or ""
+                if id not in sessions:
+                    sessions[id] = Session(id, out.wants("content"))
+                at = Spot(
+                    source.source_id, number, time_ns(line.timestamp), text if hashes else None
+                )
+                at.thread, at.path = _thread(line, inline), source.path
+                if at.time_ns is None and line.type == "assistant":
+                    out.problem(Place(source.source_id, number, text=text), "bad_time", NO_TIME)
+                sessions[id].add(line, at)
+        for session in sessions.values():
+            tell(session, out)
 
 
-def _pieces(sources: list[Source]) -> Iterator[list[list[Source]]]:
-    families = defaultdict(list)
-    for source in sources:
-        families[source.session].append(source)
-    piece, size = [], 0
-    for members in families.values():
-        piece.append(members)
-        size += sum(source.path.stat().st_size for source in members)
-        if size >= _PIECE_BYTES:
-            yield piece
-            piece, size = [], 0
-    yield piece
+def _pass_over(at: Place, text: bytes, out: Sink) -> None:
+    if b'"output_tokens":' in text:
+        at.text, cause = text, "token counts on a line of a type that we do not know"
+        out.problem(at, "unknown_usage", cause, skipped=True)
+    else:
+        out.passed_over("transcript line")
 
 
-def _read(hashes: bool, include_content: bool, piece: list[list[Source]]) -> _Read:
-    intake = Intake(hashes, include_content)
-    rows: list[Row] = []
-    unknown = 0
-    for members in piece:
-        family = Family(intake, members)
-        rows += family.rows()
-        unknown += family.unknown
-    sources = [source for members in piece for source in members]
-    return _Read(list(in_batches(rows, ROWS)), sources, intake.problems, unknown)
+def _thread(line: Line, inline: dict[str | None, str]) -> str:
+    if not line.is_sidechain:
+        return MAIN
+    if line.agent_id:
+        return line.agent_id
+    # Old versions write children inline, each as a chain of its own.
+    thread = inline.get(line.parent_uuid) or f"inline-{line.uuid}"
+    if line.uuid:
+        inline[line.uuid] = thread
+    return thread

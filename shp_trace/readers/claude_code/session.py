@@ -1,39 +1,37 @@
 """What the lines of one conversation say, gathered so that their order does not matter."""
 
 import re
-from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
 
-from shp_trace.readers.claude_code.lines import Block, Line, Link, Message, link_in, value_of
-from shp_trace.readers.inputs import Source
+from shp_trace.readers.claude_code.lines import Block, Line, Link, Message, link_in
+from shp_trace.readers.decoding import value_of
+from shp_trace.readers.protocol import Place
 
 MAIN = ""
 SPAWNS = ("Task", "Agent", "Workflow")
 _SYNTHETIC = "<synthetic>"
 _NOTIFICATION = re.compile(r"<task-notification>(.*?)(?:</task-notification>|<summary>|\Z)", re.S)
 _TAG = re.compile(r"<(task-id|tool-use-id|status)>([^<]*)<")
-_LATEST = datetime.max.replace(tzinfo=UTC)
+_LATEST = 2**63
 
 
-class Place(Struct, gc=False):
-    """Where and when something was logged, and in which agent's thread."""
+class Spot(Place):
+    """A place, with the agent's thread and the file that it is in."""
 
-    source: Source
-    number: int
-    line_hash: str | None
-    time: datetime | None
-    thread: str
+    thread: str = MAIN
+    path: Path = Path()
 
     @property
-    def rank(self) -> tuple[bool, datetime, str]:
+    def rank(self) -> tuple[bool, int, str]:
         # Copies of the main thread's lines turn up in side threads.
-        return self.thread != MAIN, self.time or _LATEST, self.thread
+        return self.thread != MAIN, self.time_ns or _LATEST, self.thread
 
 
-class Call(Struct, gc=False):
-    place: Place
+class Reply(Struct, gc=False):
+    place: Spot
     model: str | None
     usage: dict[str, Any]
     output: Any
@@ -41,7 +39,7 @@ class Call(Struct, gc=False):
 
 
 class Use(Struct, gc=False):
-    place: Place
+    place: Spot
     name: str
     input: Any
 
@@ -49,7 +47,7 @@ class Use(Struct, gc=False):
 class Outcome(Struct, gc=False):
     """A tool's result, or a later notice of how a background child ended."""
 
-    place: Place
+    place: Spot
     failed: bool = False
     denial: str | None = None
     link: Link | None = None
@@ -59,8 +57,8 @@ class Outcome(Struct, gc=False):
 class Thread(Struct, gc=False):
     """The main conversation, or one child."""
 
-    first: Place
-    last: Place
+    first: Spot
+    last: Spot
     prompt: str | None = None
     cwd: str | None = None
 
@@ -70,14 +68,14 @@ class Session:
         self.id = id
         self.forked = False
         self.threads: dict[str, Thread] = {}
-        self.calls: dict[str, Call] = {}
+        self.replies: dict[str, Reply] = {}
         self.uses: dict[str, Use] = {}
         self.results: dict[str, Outcome] = {}
         self.notices: dict[str, Outcome] = {}
         self.spawned_by: dict[str, str] = {}
         self._keep_text = keep_text
 
-    def add(self, line: Line, place: Place) -> None:
+    def add(self, line: Line, place: Spot) -> None:
         message = line.message
         if isinstance(message, Message) and line.type in ("assistant", "user"):
             thread = self._extend_thread(line, place)
@@ -93,28 +91,28 @@ class Session:
         elif line.type == "queue-operation":
             self._add_notices(value_of(line.content), place)
 
-    def _extend_thread(self, line: Line, place: Place) -> Thread:
+    def _extend_thread(self, line: Line, place: Spot) -> Thread:
         self.forked = self.forked or len(line.forked_from) > 4
         thread = self.threads.get(place.thread)
         if thread is None:
             thread = self.threads[place.thread] = Thread(place, place, cwd=line.cwd)
-        elif place.time:
-            if place.time < (thread.first.time or _LATEST):
+        elif place.time_ns:
+            if place.time_ns < (thread.first.time_ns or _LATEST):
                 thread.first, thread.cwd = place, line.cwd or thread.cwd
-            if not thread.last.time or place.time > thread.last.time:
+            if not thread.last.time_ns or place.time_ns > thread.last.time_ns:
                 thread.last = place
         return thread
 
-    def _add_call(self, line: Line, message: Message, place: Place) -> None:
+    def _add_call(self, line: Line, message: Message, place: Spot) -> None:
         if message.model == _SYNTHETIC:
             return
-        key = message.id or line.request_id or line.uuid or f"{place.source.file}:{place.number}"
+        key = message.id or line.request_id or line.uuid or f"{place.path}:{place.line}"
         usage = message.usage or {}
         output = usage.get("output_tokens")
         size = output if isinstance(output, int | float) else -1
-        call = self.calls.get(key)
+        call = self.replies.get(key)
         if call is None:
-            self.calls[key] = Call(place, message.model, usage, size, message.stop_reason)
+            self.replies[key] = Reply(place, message.model, usage, size, message.stop_reason)
             return
         # A call is logged once for each block of its reply, and its output count grows.
         if size > call.output:
@@ -123,7 +121,7 @@ class Session:
             call.place = place
         call.stop_reason = call.stop_reason or message.stop_reason
 
-    def _add_blocks(self, line: Line, message: Message, place: Place) -> None:
+    def _add_blocks(self, line: Line, message: Message, place: Spot) -> None:
         if not isinstance(message.content, list):
             self._add_notices(message.content if line.type == "user" else None, place)
             return
@@ -141,7 +139,7 @@ class Session:
             elif block.type == "text" and line.type == "user":
                 self._add_notices(value_of(block.text), place)
 
-    def _add_result(self, line: Line, block: Block, id: str, place: Place) -> None:
+    def _add_result(self, line: Line, block: Block, id: str, place: Spot) -> None:
         known = self.results.get(id)
         if known and known.place.rank <= place.rank:
             return
@@ -154,7 +152,7 @@ class Session:
         text = value_of(block.content) if self._keep_text else None
         self.results[id] = Outcome(place, bool(block.is_error), denial, link, text)
 
-    def _add_notices(self, text: Any, place: Place) -> None:
+    def _add_notices(self, text: Any, place: Spot) -> None:
         if not isinstance(text, str) or "<task-notification>" not in text:
             return
         for body in _NOTIFICATION.findall(text):

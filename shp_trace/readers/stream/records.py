@@ -5,37 +5,17 @@ import math
 import re
 from contextlib import suppress
 from datetime import datetime
+from decimal import Decimal
 from typing import Any
 
 from shp_trace.core.redaction import secrets_in
-from shp_trace.core.schema import CONTENT, ENVELOPE, METADATA, SCHEMA_VERSION
-from shp_trace.readers.shellpilot import classify
+from shp_trace.core.schema import AMOUNTS, CONTENT, COUNTS, ENVELOPE, METADATA, SCHEMA_VERSION
+from shp_trace.readers.decoding import NO_TIME, BadLine
+from shp_trace.readers.stream.shellpilot import classify
 
 MAX_USD, MAX_COUNT = 10**8, 10**11
-AMOUNTS = ("costUSD", "unknownUSD", "heldUSD", "totalUSD", "pricedUSD")
-TOKENS = (
-    "promptTokens",
-    "completionTokens",
-    "cachedTokens",
-    "cacheWriteTokens",
-    "cacheWrite1hTokens",
-)
+_USAGE = [name for name in COUNTS if name != "iterations"]
 _NAMES = re.compile(r"[\w.:-]{1,64}")
-
-
-class BadLine(Exception):
-    """A line that holds no record that we can use. Its arguments are a code and a cause."""
-
-
-def parse_line(line: bytes) -> Any:
-    """Decode one line of JSON, or say what is wrong with it."""
-    try:
-        return json.loads(line.decode("utf-8-sig"))
-    except UnicodeDecodeError:
-        raise BadLine("bad_text", "not UTF-8 text, or torn inside a character") from None
-    except (ValueError, RecursionError):
-        torn = line.lstrip().startswith(b"{") and not line.rstrip().endswith(b"}")
-        raise BadLine("bad_json", "a torn line" if torn else "not valid JSON") from None
 
 
 def check_envelope(record: Any) -> None:
@@ -58,7 +38,7 @@ def clean(
     secrets: set[str] = set()
     record = secrets_in(record, secrets)
     data = dict(record.get("data") or {})
-    problems = _check_numbers(data)
+    problems = check_numbers(data)
     if not classified:
         classify(record["type"], data, include_content)
     kept = {name: record[name] for name in ENVELOPE if name in record}
@@ -77,20 +57,21 @@ def time_problem(record: dict[str, Any]) -> tuple[str, str]:
     with suppress(TypeError, ValueError):
         year = datetime.fromisoformat(record.get("timestamp")).year  # type: ignore[arg-type]
         return "bad_time", f"the timestamp is in the year {year}; the record is kept with no time"
-    return "bad_time", "the timestamp is missing or not ISO 8601; the record is kept with no time"
+    return "bad_time", NO_TIME
 
 
-def _check_numbers(data: dict[str, Any]) -> list[tuple[str, str]]:
+def check_numbers(data: dict[str, Any]) -> list[tuple[str, str]]:
+    """Drop each amount and count that cannot be true, and give the problems as code and cause."""
     problems = []
     for name in AMOUNTS:
         if data.get(name) is not None and (fault := _fault(data, name, MAX_USD, whole=False)):
             problems.append(("bad_amount", f"{name} is {fault}, so it is not counted"))
             del data[name]
-    for name in (*TOKENS, "iterations"):
+    for name in COUNTS:
         if data.get(name) is not None and (fault := _fault(data, name, MAX_COUNT, whole=True)):
             problems.append(("bad_count", f"{name} is {fault}, so it is not counted"))
             # A price from the remaining counts would be wrong.
-            for dropped in TOKENS if name in TOKENS else (name,):
+            for dropped in _USAGE if name in _USAGE else (name,):
                 data.pop(dropped, None)
     return problems
 
@@ -100,7 +81,7 @@ def _fault(data: dict[str, Any], name: str, most: int, whole: bool) -> str | Non
     if isinstance(value, str):
         with suppress(ValueError):
             value = float(value)
-    if isinstance(value, bool) or not isinstance(value, int | float) or value != value:
+    if isinstance(value, bool) or not isinstance(value, int | float | Decimal) or value != value:
         return "not a number"
     if value < 0:
         return "negative"

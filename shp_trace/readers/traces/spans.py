@@ -6,11 +6,11 @@ from msgspec import Struct
 
 from shp_trace.core.identity import timestamp
 from shp_trace.core.redaction import secrets_in
-from shp_trace.readers import records
-from shp_trace.readers.otlp import own
-from shp_trace.readers.otlp.conventions import OTHER, Reading, read_span
-from shp_trace.readers.otlp.documents import Json, attributes_of, field, hex_id
-from shp_trace.readers.records import BadLine
+from shp_trace.readers.decoding import BadLine
+from shp_trace.readers.stream import records
+from shp_trace.readers.traces import own
+from shp_trace.readers.traces.conventions import OTHER, Reading, read_span
+from shp_trace.readers.traces.documents import Json, attributes_of, field, hex_id
 
 _ERROR = (2, "2", "STATUS_CODE_ERROR", "ERROR")
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from shp_trace.otel import attributes as names
 from shp_trace.otel import genai, shellpilot
-from shp_trace.readers.otlp.documents import Json
+from shp_trace.readers.traces.documents import Json
 
 # A type, its time, its data, and the rest of its envelope.
 Recovered = tuple[str, int, Json, Json]

@@ -10,11 +10,9 @@ from typing import Any
 import msgspec
 
 from shp_trace.core.errors import InputError
-from shp_trace.readers.formats import is_protobuf
-from shp_trace.readers.inputs import Source
+from shp_trace.readers.decoding import BadLine, parse_line
 from shp_trace.readers.lines import BOM, chunks, numbered_lines, open_bytes
-from shp_trace.readers.loader import Loader
-from shp_trace.readers.records import BadLine, parse_line
+from shp_trace.readers.protocol import Place, Sink, Source
 
 MAX_DOCUMENT_BYTES = 2**30
 
@@ -26,18 +24,30 @@ _WRAPPERS = (
 _SPAN_ID = re.compile(r'"span_?[iI]d"\s*:\s*"([^"]*)"')
 _SPACE = re.compile(r"\s*")
 _HEX = re.compile(r"[0-9a-fA-F]+")
+# A request's first field is resource_spans, whose own first is the resource or its spans.
+_PROTOBUF = re.compile(rb"(?:[\x00-\x1f]...)??\n[\x80-\xff]{0,4}[\x01-\x7f][\n\x12]", re.DOTALL)
+_NOT_TEXT = re.compile(rb"[\x00-\x08\x0e-\x1a]")
 
 
-def spans_in(source: Source, loader: Loader) -> Iterator[tuple[int, Json, Json]]:
+def is_protobuf(head: bytes) -> bool:
+    """Say whether a file begins as an OTLP request does, bare or after its length."""
+    return bool(_PROTOBUF.match(head) and _NOT_TEXT.search(head) and b"\x12" in head)
+
+
+def _skip(out: Sink, source: Source, line: int, text: bytes, fault: BadLine) -> None:
+    out.problem(Place(source.source_id, line, text=text), *fault.args, skipped=True)
+
+
+def spans_in(source: Source, out: Sink) -> Iterator[tuple[int, Json, Json]]:
     """Give each span as OTLP/JSON, after its line and its resource's attributes."""
     with open_bytes(source.path) as file:
         head = file.read(8192)
     if is_protobuf(head):
-        documents = _protobuf(source, loader)
+        documents = _protobuf(source, out)
     elif _is_one_a_line(head):
-        documents = _lines(source, loader)
+        documents = _lines(source, out)
     else:
-        documents = _indented(source, loader)
+        documents = _indented(source, out)
     for line, document, lines in documents:
         for resource, span in _unwrap(document, {}):
             yield lines.get(str(field(span, "spanId", "span_id")), line), resource, span
@@ -100,12 +110,12 @@ def _is_one_a_line(head: bytes) -> bool:
     return not others or first.rstrip().endswith((b"}", b"]")) or others[0].startswith(b'{"r')
 
 
-def _lines(source: Source, loader: Loader) -> Iterator[tuple[int, Any, dict[str, int]]]:
+def _lines(source: Source, out: Sink) -> Iterator[tuple[int, Any, dict[str, int]]]:
     for number, line in numbered_lines(source.path, source.file, source.seen, MAX_DOCUMENT_BYTES):
         try:
             yield number, _parse(line), {}
         except BadLine as fault:
-            loader.skip(source, number, line, fault)
+            _skip(out, source, number, line, fault)
 
 
 def _parse(line: bytes) -> Any:
@@ -115,13 +125,13 @@ def _parse(line: bytes) -> Any:
         return parse_line(line)
 
 
-def _indented(source: Source, loader: Loader) -> Iterator[tuple[int, Any, dict[str, int]]]:
+def _indented(source: Source, out: Sink) -> Iterator[tuple[int, Any, dict[str, int]]]:
     content = b"".join(_bounded(source))
     try:
         text = content.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
-        loader.skip(source, line, content, BadLine("bad_text", "the file is not UTF-8 text"))
+        _skip(out, source, line, content, BadLine("bad_text", "the file is not UTF-8 text"))
         return
     lines: dict[str, int] = {}
     line, offset = 1, 0
@@ -134,7 +144,7 @@ def _indented(source: Source, loader: Loader) -> Iterator[tuple[int, Any, dict[s
             document, offset = json.JSONDecoder().raw_decode(text, offset)
         except (ValueError, RecursionError) as error:
             fault = BadLine("bad_json", "not valid JSON, so this whole document is lost")
-            loader.skip(source, getattr(error, "lineno", 1), content, fault)
+            _skip(out, source, getattr(error, "lineno", 1), content, fault)
             return
         yield 1, document, lines
 
@@ -154,7 +164,7 @@ def _too_large(source: Source) -> InputError:
     )
 
 
-def _protobuf(source: Source, loader: Loader) -> Iterator[tuple[int, Any, dict[str, int]]]:
+def _protobuf(source: Source, out: Sink) -> Iterator[tuple[int, Any, dict[str, int]]]:
     """A request's number stands in for its line."""
     from google.protobuf.json_format import MessageToDict
     from google.protobuf.message import DecodeError
@@ -164,7 +174,7 @@ def _protobuf(source: Source, loader: Loader) -> Iterator[tuple[int, Any, dict[s
         try:
             yield number, MessageToDict(TracesData.FromString(message)), {}
         except DecodeError:
-            loader.skip(source, number, message, BadLine("bad_protobuf", "a torn OTLP request"))
+            _skip(out, source, number, message, BadLine("bad_protobuf", "a torn OTLP request"))
 
 
 def _messages(source: Source) -> Iterator[bytes]:

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from shp_trace.core.identity import derived_id
-from shp_trace.readers.otlp.conventions import AGENT, MODEL, OTHER, TOOL
-from shp_trace.readers.otlp.documents import Json
-from shp_trace.readers.otlp.spans import Held, envelope_of
+from shp_trace.readers.traces.conventions import AGENT, MODEL, OTHER, TOOL
+from shp_trace.readers.traces.documents import Json
+from shp_trace.readers.traces.spans import Held, envelope_of
 
 _CACHE = ("cachedTokens", "cacheWriteTokens")
 _UNSURE_STATUSES = (502, 504)

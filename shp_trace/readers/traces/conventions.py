@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from shp_trace.readers.otlp.documents import Json
+from shp_trace.readers.traces.documents import Json
 
 AGENT, MODEL, TOOL, OTHER = "agent", "model", "tool", "other"
 

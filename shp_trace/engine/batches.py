@@ -1,0 +1,72 @@
+"""What a Sink hands to the loader, as Arrow batches."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from shp_trace.core import schema
+from shp_trace.readers.decoding import encode
+
+# An event's id is its source's, shifted by this, plus its position in the source.
+POSITION_BITS = 36
+
+_PLACE = {"source_id": pa.int32(), "line": pa.int64()}
+LINES = pa.schema({**_PLACE, "text": pa.string()})
+RECORDS = pa.schema(
+    {
+        **_PLACE,
+        "position": pa.int64(),
+        **dict.fromkeys(("text", "line_hash", "secrets"), pa.string()),
+    }
+)
+PROBLEMS = pa.schema(
+    {
+        **_PLACE,
+        **dict.fromkeys(("code", "cause"), pa.string()),
+        "skipped": pa.bool_(),
+        "line_hash": pa.string(),
+    }
+)
+HELD_SPANS = pa.schema(
+    {
+        "trace_id": pa.string(),
+        "source_id": pa.int32(),
+        **dict.fromkeys(("position", "line"), pa.int64()),
+        **dict.fromkeys(("line_hash", "span"), pa.string()),
+    }
+)
+EVENT_HEAD = """event_id source_id line line_hash secrets time_ns type trace_id span_id
+    parent_span_id run_id response_id preference""".split()
+
+# Amounts and lists go as text, so that DuckDB reads them as it does those of a stream.
+_TYPES = {schema.NUMBER: pa.int32(), schema.COUNT: pa.int64(), schema.FLAG: pa.bool_()}
+
+
+def batch_of(rows: Sequence[tuple[Any, ...]], layout: pa.Schema) -> pa.RecordBatch:
+    columns = zip(*rows, strict=True) if rows else [()] * len(layout)
+    return pa.record_batch(list(map(_array, columns, layout.types)), schema=layout)
+
+
+def event_batch(
+    heads: Sequence[tuple[Any, ...]], fields: Sequence[dict[str, Any]], with_data: bool
+) -> pa.RecordBatch:
+    """Give the columns of `EVENT_HEAD`, and those of the others that some record fills."""
+    columns: dict[str, Sequence[Any]] = dict(zip(EVENT_HEAD, zip(*heads, strict=True), strict=True))
+    present = set().union(*fields)
+    for name, wire in schema.WIRE_NAMES.items():
+        if wire in present and name not in columns:
+            values = [data.get(wire) for data in fields]
+            is_amount = schema.COLUMNS[name].type == schema.USD
+            columns[name] = [None if v is None else str(v) for v in values] if is_amount else values
+    if with_data:
+        columns["data"] = list(map(encode, fields))
+    types = (_TYPES.get(schema.COLUMNS[name].type, pa.string()) for name in columns)
+    return pa.record_batch(list(map(_array, columns.values(), types)), names=list(columns))
+
+
+def _array(values: Sequence[Any], kind: pa.DataType) -> pa.Array:
+    try:
+        return pa.array(values, kind)
+    except UnicodeEncodeError:  # Half a surrogate pair, left where text was cut.
+        return pa.array([v.encode(errors="replace") if type(v) is str else v for v in values], kind)

@@ -1,0 +1,107 @@
+"""Fills the tables `read_events`, `read_problems` and `read_sources` of a scratch database."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+
+import duckdb
+import pyarrow as pa
+
+from shp_trace.core import schema
+from shp_trace.core.text import counted
+from shp_trace.engine import batches, parsing
+from shp_trace.readers.protocol import Part, Source
+
+# Each statement takes milliseconds to plan, and DuckDB shares its batches out among its threads.
+_BYTES_PER_INSERT = 24 * 2**20
+
+
+class Loader:
+    """Takes a Sink's batches. DuckDB inserts some while Python makes the next."""
+
+    def __init__(self, db: duckdb.DuckDBPyConnection, wanted: frozenset[Part]) -> None:
+        self.db, self.wanted = db, wanted
+        self.passed: Counter[str] = Counter()
+        self._waiting: defaultdict[str, list[pa.RecordBatch]] = defaultdict(list)
+        self._bytes: Counter[str] = Counter()
+        self._thread = ThreadPoolExecutor(1)
+        self._inserting: Future[None] | None = None
+        columns = ", ".join(f'"{name}" {field.type}' for name, field in schema.COLUMNS.items())
+        db.execute(f"CREATE TABLE parsed ({columns}, odd VARCHAR)")
+        for name, layout in ("read_problems", batches.PROBLEMS), ("held_spans", batches.HELD_SPANS):
+            db.from_arrow(layout.empty_table()).create(name)
+
+    @property
+    def notes(self) -> list[str]:
+        return [
+            f"Passed over {counted(n, what)} of unknown types." for what, n in self.passed.items()
+        ]
+
+    def add(self, kind: str, batch: pa.RecordBatch) -> None:
+        self._waiting[kind].append(batch)
+        self._bytes[kind] += batch.get_total_buffer_size()
+        if self._bytes[kind] >= _BYTES_PER_INSERT:
+            self._start_insert(kind)
+
+    def flush(self) -> None:
+        """Return once all that was added is in the tables."""
+        for kind in list(self._waiting):
+            self._start_insert(kind)
+        self._wait()
+
+    def close(self) -> None:
+        self._thread.shutdown()
+
+    def finish(self, sources: list[Source], labels: Mapping[str, str] | None = None) -> None:
+        """Write the sources. `labels` are for trees that have none."""
+        owner = owner_of(labels or {})
+        columns = {
+            "source_id": pa.array([s.source_id for s in sources], pa.int32()),
+            "file": pa.array([s.file for s in sources], pa.string()),
+            "format": pa.array([s.format for s in sources], pa.string()),
+            "bytes": pa.array([s.size for s in sources], pa.int64()),
+            "lines": pa.array([s.lines if s.sha256 else None for s in sources], pa.int64()),
+            "sha256": pa.array([s.sha256 for s in sources], pa.string()),
+            **{name: pa.array([text] * len(sources), pa.string()) for name, text in owner.items()},
+        }
+        self.db.from_arrow(pa.table(columns)).create("read_sources")
+        self.db.execute(
+            "CREATE VIEW read_events AS SELECT p.* EXCLUDE (odd), s.file, s.format "
+            "FROM parsed p JOIN read_sources s USING (source_id)"
+        )
+
+    def _start_insert(self, kind: str) -> None:
+        tables = [pa.Table.from_batches([batch]) for batch in self._waiting.pop(kind)]
+        del self._bytes[kind]
+        self._wait()
+        table = pa.concat_tables(tables, promote_options="default")
+        self._inserting = self._thread.submit(self._insert, kind, table)
+
+    def _wait(self) -> None:
+        if self._inserting:
+            self._inserting.result()
+
+    def _insert(self, kind: str, table: pa.Table) -> None:
+        target = {"problems": "read_problems", "held": "held_spans"}.get(kind, "parsed")
+        rows = "FROM given"
+        if kind in ("lines", "records"):
+            rows = parsing.events_from(self.wanted, cleaned=kind == "records")
+        elif kind == "events":
+            rows = f"SELECT {', '.join(map(_column, table.column_names))} FROM given"
+        with self.db.cursor() as cursor:
+            cursor.register("given", table.to_reader())
+            cursor.execute(f"INSERT INTO {target} BY NAME {rows}")
+
+
+def _column(name: str) -> str:
+    field = schema.COLUMNS[name]
+    as_text = field.type == schema.USD or field.type.endswith("[]")
+    return f"{parsing.typed(field, name)} AS {name}" if as_text else f'"{name}"'
+
+
+def owner_of(labels: Mapping[str, str]) -> dict[str, str | None]:
+    """The labels `project` and `principal` go to the columns of those names."""
+    others = dict(sorted(labels.items()))
+    owner = {name: others.pop(name, None) for name in ("project", "principal")}
+    return owner | {"labels": json.dumps(others) if others else None}

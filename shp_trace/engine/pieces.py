@@ -1,0 +1,46 @@
+"""Cuts reading into pieces, each of which a worker can do alone. Workers load no DuckDB."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from shp_trace.engine.sink import ArrowSink
+from shp_trace.readers.protocol import Part, Source
+from shp_trace.readers.registry import READERS
+
+_PIECE_BYTES = 8 * 2**20
+
+Piece = list[list[Source]]
+
+
+class Done(NamedTuple):
+    batches: list[tuple[str, pa.RecordBatch]]
+    passed: Counter[str]
+    sources: list[Source]
+
+
+def pieces_of(sources: Iterable[Source]) -> Iterator[Piece]:
+    """Give whole groups, a few at a time."""
+    groups = defaultdict(list)
+    for source in sources:
+        groups[source.format, source.group or source.source_id].append(source)
+    piece, size = [], 0
+    for group in groups.values():
+        piece.append(group)
+        size += sum(source.path.stat().st_size for source in group)
+        if size >= _PIECE_BYTES:
+            yield piece
+            piece, size = [], 0
+    if piece:
+        yield piece
+
+
+def read_piece(wanted: frozenset[Part], piece: Piece) -> Done:
+    batches: list[tuple[str, pa.RecordBatch]] = []
+    sink = ArrowSink(wanted, lambda kind, batch: batches.append((kind, batch)))
+    for group in piece:
+        READERS[group[0].format].read(group, sink)
+    sink.flush()
+    return Done(batches, sink.passed, [source for group in piece for source in group])

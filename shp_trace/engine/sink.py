@@ -1,0 +1,305 @@
+"""The one Sink: turns what readers find into the events of a stream, as Arrow columns."""
+
+import json
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import lru_cache
+from hashlib import sha256
+from itertools import count
+from typing import Any
+
+import pyarrow as pa
+from msgspec import to_builtins
+
+from shp_trace.core.identity import derived_id
+from shp_trace.core.redaction import SECRET_HINT, secrets_in
+from shp_trace.core.schema import COUNTS
+from shp_trace.engine import batches
+from shp_trace.readers.decoding import BadLine, encode, parse_line, time_ns
+from shp_trace.readers.protocol import Agent, Call, Doubt, Part, Place, Source, ToolUse
+from shp_trace.readers.stream.records import MAX_COUNT, check_numbers
+
+Data = dict[str, Any]
+Emit = Callable[[str, pa.RecordBatch], None]
+
+_BATCH_ROWS, _BATCH_LINES, _BATCH_BYTES = 20_000, 8192, 16 * 2**20
+_EVENTS_PER_PART = 1024
+_PREVIEW_CHARS = 200
+_STEP = 10**11  # More than any time in seconds, so that a flag outweighs a time.
+_HEX_ID = re.compile("[0-9a-f]{32}")
+_COUNTS = frozenset(COUNTS)
+_LAYOUTS = {"records": batches.RECORDS, "problems": batches.PROBLEMS, "held": batches.HELD_SPANS}
+
+
+class ArrowSink:
+    """`emit` gets each batch with its kind: events, lines, records, problems or held."""
+
+    def __init__(self, wanted: frozenset[Part], emit: Emit) -> None:
+        self.wants = wanted.__contains__
+        self.passed: Counter[str] = Counter()
+        self._emit = emit
+        self._hashes, self._content = "hashes" in wanted, "content" in wanted
+        self._positions: defaultdict[int, count[int]] = defaultdict(count)
+        self._of_parts: Counter[tuple[int, int]] = Counter()
+        self._heads: list[tuple[Any, ...]] = []
+        self._fields: list[Data] = []
+        self._rows: dict[str, list[tuple[Any, ...]]] = {kind: [] for kind in _LAYOUTS}
+        self._lines: tuple[list[int], list[int], list[bytes]] = [], [], []
+        self._line_bytes = 0
+        self.trace("")
+
+    def conversation(self, id: str, ended_ns: int = 0, forked: bool = False) -> None:
+        plain = id.replace("-", "").lower()
+        trace = self._trace = plain if _HEX_ID.fullmatch(plain) else derived_id(id, 32)
+        self._span: Callable[[str], str] = lambda key: derived_id(f"{trace}:{key}")
+        self._agent_span: Callable[[str], str] = lru_cache(None)(
+            lambda key: derived_id(f"{trace}:agent:{key}")
+        )
+        self._preference: int | None = forked * _STEP + ended_ns // 10**9
+
+    def trace(self, trace_id: str) -> None:
+        self._trace, self._preference = trace_id, None
+        self._span = self._agent_span = str
+        self._of_parts.clear()
+
+    def agent(self, at: Place, agent: Agent) -> None:
+        span = self._agent_span(agent.key)
+        parent = None if agent.parent is None else self._agent_span(agent.parent)
+        place = span, parent, agent.copy_key, agent.secondary
+        start = {
+            "agent": agent.name,
+            "description": agent.description,
+            "project": agent.project,
+            "labels": json.dumps(agent.labels) if agent.labels else None,
+            "grants": None if agent.grants is None else json.dumps(sorted(agent.grants)),
+            "guards": None if agent.guards is None else json.dumps(sorted(agent.guards)),
+            "prompt": agent.prompt if self._content else None,
+        }
+        final = {
+            "agent": agent.name if agent.child else None,
+            "outcome": agent.outcome,
+            "code": agent.code,
+            "reason": agent.reason,
+            "costUSD": agent.cost_usd,
+            "content": agent.answer if self._content else None,
+        }
+        doubt = _doubted([agent.doubt]) if agent.doubt else {}
+        if agent.outcome == "refused":  # As in our own streams, it has no start.
+            self._event(agent.end or at, "subagent.final", self._fit(at, start | final), *place)
+            return
+        opens, closes = (
+            ("subagent.start", "subagent.final") if agent.child else ("turn.start", "final")
+        )
+        self._event(at, opens, self._fit(at, start | doubt), *place)
+        if agent.end:
+            self._event(agent.end, closes, self._fit(agent.end, final), *place)
+
+    def call(self, at: Place, call: Call) -> None:
+        data: Data = to_builtins(call.usage)
+        for name, value in data.items():
+            if name not in _COUNTS:
+                data[name] = _redacted_name(str(value))
+            elif type(value) is not int or not 0 <= value < MAX_COUNT:
+                data = self._fit(at, data)
+                break
+        if call.model:
+            data["model"] = _redacted_name(call.model)
+        span, parent = self._span(call.key), self._agent_span(call.agent)
+        if call.start:
+            request: Data = {name: data[name] for name in ("model", "provider") if name in data}
+            self._event(call.start, "model.request", request, span, parent, None, call.secondary)
+        if call.response_id:
+            data["responseId"] = call.response_id
+        if call.request_id:
+            data["requestId"] = call.request_id
+        if call.finish_reason:
+            data["finishReason"] = _redacted_name(call.finish_reason)
+        if call.incomplete:
+            data["incomplete"] = True
+        if call.instrumentation:
+            data["instrumentation"] = _redacted_name(call.instrumentation)
+        if call.doubts:
+            data |= _doubted(call.doubts)
+        if (call.cost_usd, call.shared_usd, call.status_code, call.error_code) != (None,) * 4:
+            status = call.status_code if call.status_code in range(1000) else None
+            stated = {"costUSD": call.cost_usd, "sharedUSD": call.shared_usd}
+            failure = {"statusCode": status, "errorCode": call.error_code}
+            data |= self._fit(at, stated | failure | {"sharedBy": call.shared_by})
+        self._event(at, "usage", data, span, parent, call.response_id, call.secondary)
+
+    def tool(self, at: Place, use: ToolUse) -> None:
+        if not self.wants("tools"):
+            return
+        place = self._span(use.key), self._agent_span(use.agent), use.copy_key, use.secondary
+        named: Data = {} if use.tool is None else {"tool": _redacted_name(use.tool)}
+        if use.call_id:
+            named["callId"] = use.call_id
+        asked = named.copy()
+        if use.code:
+            asked |= self._fit(at, {"policy": "denied", "code": use.code, "reason": use.reason})
+        if self._content and use.arguments is not None:
+            asked["arguments"] = secrets_in(use.arguments, set())
+        self._event(at, "tool.call", asked, *place)
+        if use.end:
+            if use.executed is not None:
+                named["executed"] = use.executed
+            if use.failed is not None:
+                named["failed"] = use.failed
+            if self._content and use.result is not None:
+                named["preview"] = secrets_in(use.result, set())[:_PREVIEW_CHARS]
+            self._event(use.end, "tool.result", named, *place)
+
+    def problem(self, at: Place, code: str, cause: str, *, skipped: bool = False) -> None:
+        self._row("problems", at.source_id, at.line, code, cause, skipped, _hash(at))
+
+    def passed_over(self, what: str) -> None:
+        self.passed[what] += 1
+
+    def scan(self, source: Source, first: int, lines: list[bytes]) -> None:
+        if not self._hashes:
+            return
+        import pyarrow.compute as pc
+
+        hints = pc.match_substring_regex(pa.array(lines, pa.binary()), SECRET_HINT)
+        for index in pc.indices_nonzero(hints).to_pylist():
+            found: set[str] = set()
+            at = Place(source.source_id, first + index, text=lines[index])
+            with suppress(BadLine, RecursionError, AttributeError):
+                record = secrets_in(parse_line(lines[index]), found)
+                at.time_ns = time_ns(record.get("timestamp"))
+            if found:
+                at.secrets = ", ".join(sorted(found))
+                self._event(at, "message", {}, None, None, None, False)
+
+    def lines(self, source: Source, first: int, lines: list[bytes]) -> None:
+        owners, numbers, texts = self._lines
+        owners += [source.source_id] * len(lines)
+        numbers += range(first, first + len(lines))
+        texts += lines
+        self._line_bytes += sum(map(len, lines))
+        if len(texts) >= _BATCH_LINES or self._line_bytes >= _BATCH_BYTES:
+            self._flush_lines()
+
+    def record(self, at: Place, record: Mapping[str, Any]) -> None:
+        # A line of a stream is one record, and its number is its position.
+        numbered = (at.line, at.secrets) if at.position is None else self._number(at)
+        if numbered is not None:
+            position, secrets = numbered
+            text = encode(record)
+            self._row("records", at.source_id, at.line, position, text, _hash(at), secrets)
+
+    def hold(self, at: Place, trace_id: str, part: bytes) -> None:
+        position = next(self._positions[at.source_id])
+        self._row("held", trace_id, at.source_id, position, at.line, _hash(at), part)
+
+    def flush(self) -> None:
+        self._flush_events()
+        self._flush_lines()
+        for kind in self._rows:
+            self._flush_rows(kind)
+
+    def _fit(self, at: Place, data: Data) -> Data:
+        """Redact, check the numbers, and drop what is not there."""
+        kept: Data = secrets_in({k: v for k, v in data.items() if v is not None}, set())
+        for code, cause in check_numbers(kept):
+            self.problem(at, code, cause)
+        return kept
+
+    def _number(self, at: Place) -> tuple[int, str | None] | None:
+        """Give an event's position in its source, and the secrets that it is the first to show."""
+        if at.position is None:
+            return next(self._positions[at.source_id]), at.secrets
+        nth = self._of_parts[at.source_id, at.position]
+        self._of_parts[at.source_id, at.position] += 1
+        if nth == _EVENTS_PER_PART:
+            cause = f"a span may hold {_EVENTS_PER_PART:,} records, and the rest are left out"
+            self.problem(at, "bad_span", cause, skipped=True)
+        if nth >= _EVENTS_PER_PART:
+            return None
+        return at.position * _EVENTS_PER_PART + nth, None if nth else at.secrets
+
+    def _event(
+        self,
+        at: Place,
+        type: str,
+        data: Data,
+        span: str | None,
+        parent: str | None,
+        copy_key: str | None,
+        secondary: bool,
+    ) -> None:
+        if (numbered := self._number(at)) is None:
+            return
+        trace, preference = (self._trace, self._preference) if span else (None, None)
+        self._heads.append(
+            (
+                (at.source_id << batches.POSITION_BITS) + numbered[0],
+                at.source_id,
+                at.line,
+                _hash(at) if self._hashes else None,
+                numbered[1],
+                at.time_ns,
+                type,
+                trace,
+                span,
+                parent,
+                trace if parent is None and preference is not None else None,
+                copy_key,
+                (preference or 0) + 2 * _STEP if secondary else preference,
+            )
+        )
+        self._fields.append(data)
+        if len(self._heads) >= _BATCH_ROWS:
+            self._flush_events()
+
+    def _row(self, kind: str, *row: Any) -> None:
+        self._rows[kind].append(row)
+        if len(self._rows[kind]) >= _BATCH_ROWS:
+            self._flush_rows(kind)
+
+    def _flush_events(self) -> None:
+        if self._heads:
+            self._emit("events", batches.event_batch(self._heads, self._fields, self.wants("data")))
+            self._heads, self._fields = [], []
+
+    def _flush_rows(self, kind: str) -> None:
+        if rows := self._rows[kind]:
+            self._rows[kind] = []
+            self._emit(kind, batches.batch_of(rows, _LAYOUTS[kind]))
+
+    def _flush_lines(self) -> None:
+        (owners, numbers, texts), self._lines, self._line_bytes = self._lines, ([], [], []), 0
+        try:
+            batch = pa.record_batch([owners, numbers, texts], schema=batches.LINES)
+        except pa.ArrowInvalid:
+            for index, line in enumerate(texts):
+                if line.decode(errors="ignore").encode() != line:
+                    at = Place(owners[index], numbers[index], text=line)
+                    cause = "not UTF-8 text, or torn inside a character"
+                    self.problem(at, "bad_text", cause, skipped=True)
+                    texts[index] = b""
+            batch = pa.record_batch([owners, numbers, texts], schema=batches.LINES)
+        if texts:
+            self._emit("lines", batch)
+
+
+def _hash(at: Place) -> str | None:
+    if at.line_hash is None and at.text is not None:
+        at.line_hash = sha256(at.text).hexdigest()
+    return at.line_hash
+
+
+@lru_cache(4096)
+def _redacted_name(name: str) -> str:
+    return str(secrets_in(name, set()))
+
+
+def _doubted(doubts: Sequence[Doubt]) -> Data:
+    ways = {doubt.certainty for doubt in doubts}
+    return {
+        "doubt": " ".join(sorted({doubt.code for doubt in doubts})),
+        "certainty": ways.pop() if len(ways) == 1 else "estimate",
+        "advice": _redacted_name("\n".join(sorted({doubt.advice for doubt in doubts}))),
+    }

@@ -1,0 +1,75 @@
+"""Turns a line of JSON into a value or a typed record, or says what is wrong with it."""
+
+import json
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Any, TypeVar
+
+import msgspec
+
+Record = TypeVar("Record")
+
+NO_TIME = "the timestamp is missing or not ISO 8601; the record is kept with no time"
+_LAST_NS = 2**63 - 1
+
+
+class BadLine(Exception):
+    """A line that holds no record that we can use. Its arguments are a code and a cause."""
+
+
+def parse_line(line: bytes) -> Any:
+    """Decode one line of JSON, or say what is wrong with it."""
+    try:
+        return json.loads(line.decode("utf-8-sig"))
+    except UnicodeDecodeError:
+        raise BadLine("bad_text", "not UTF-8 text, or torn inside a character") from None
+    except (ValueError, RecursionError):
+        torn = line.lstrip().startswith(b"{") and not line.rstrip().endswith(b"}")
+        raise BadLine("bad_json", "a torn line" if torn else "not valid JSON") from None
+
+
+def line_decoder(kind: type[Record], what: str) -> Callable[[bytes], Record]:
+    """Give a function that decodes a line as `kind`, or raises `BadLine` and names `what`."""
+    decode = msgspec.json.Decoder(kind).decode
+
+    def decode_line(line: bytes) -> Record:
+        try:
+            return decode(line)
+        except (ValueError, RecursionError):
+            # The standard parser takes half a surrogate pair, which cut text often ends in.
+            value = parse_line(line)
+        try:
+            return decode(encode(value))
+        except (ValueError, RecursionError) as error:
+            raise BadLine("not_a_record", f"not {what}: {error}") from None
+
+    return decode_line
+
+
+def value_of(raw: msgspec.Raw) -> Any:
+    """Decode what was left undecoded. What cannot be is None."""
+    try:
+        return json.loads(bytes(raw))
+    except (ValueError, RecursionError):
+        return None
+
+
+def encode(value: Any) -> bytes:
+    """Write JSON. Half a surrogate pair, left where text was cut, becomes a question mark."""
+    try:
+        return _encode(value)
+    except (UnicodeEncodeError, OverflowError):
+        return json.dumps(value, ensure_ascii=False, default=float).encode(errors="replace")
+
+
+def time_ns(timestamp: Any) -> int | None:
+    """Read an ISO 8601 time, to the microsecond. One with no zone is in UTC."""
+    try:
+        time = datetime.fromisoformat(timestamp)
+    except (TypeError, ValueError):
+        return None
+    ns = round((time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp() * 1e6) * 1000
+    return ns if 0 <= ns <= _LAST_NS else None
+
+
+_encode = msgspec.json.Encoder(decimal_format="number").encode

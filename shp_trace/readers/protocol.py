@@ -1,0 +1,238 @@
+"""The seam between a format and the tables: a `Reader` tells a `Sink` what its files hold."""
+
+import hashlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from decimal import Decimal
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, Protocol, runtime_checkable
+
+from msgspec import Struct
+
+from shp_trace.core.usage import Usage
+
+Part = Literal["tools", "data", "content", "hashes"]
+"""What a question may do without: tool calls, the fields that have no column, prompts and
+answers, and the hashes and secrets of lines."""
+
+
+class SourceTraits(NamedTuple):
+    """All that the store and the SQL know of a format. Each is a column of `sources`."""
+
+    rank: int
+    """Of two copies of a call, the one from the lower rank counts."""
+    cost_step_usd: Decimal = Decimal("0.000001")
+    """What its stated costs may be rounded to."""
+    chained: bool = False
+    """Its lines are records as they were written, each of which may hash the one before."""
+    appendable: bool = False
+    """Each line stands alone, so a file that has grown is read from where it was left."""
+    scattered: bool = False
+    """A trace may lie in any files, so its parts are held until all have been read."""
+
+
+class Claim(NamedTuple):
+    """A reader's word that a file is in its format."""
+
+    group: str | None = None
+    """Files with the same group are read together. With none, a file stands alone."""
+    by_line: bool = True
+    """The format has one record on each line."""
+
+
+class Resume(NamedTuple):
+    """Where an earlier reading stopped: in which line, and with how much of that line read."""
+
+    offset: int
+    line: int
+    begun: bytes
+
+
+@dataclass(slots=True)
+class Source:
+    """One log file, and what reading has found out about it."""
+
+    path: Path
+    file: str
+    format: str
+    group: str | None = None
+    source_id: int = 0
+    resume: Resume | None = None
+    """Set where a store already holds the beginning."""
+    size: int = 0
+    lines: int = 0
+    """Lines with a line end."""
+    digest: Any = None
+    sha256: str | None = None
+
+    @contextmanager
+    def being_read(self, hashed: bool) -> Iterator[None]:
+        if hashed:
+            self.digest = self.digest or hashlib.sha256()
+        yield
+        self.sha256, self.digest = self.digest and self.digest.hexdigest(), None
+
+    def seen(self, chunk: bytes) -> None:
+        """Take note of the next piece of the content."""
+        self.size += len(chunk)
+        if self.digest:
+            self.lines += chunk.count(b"\n")
+            self.digest.update(chunk)
+
+
+class Place(Struct, gc=False):
+    """Where and when something was logged."""
+
+    source_id: int
+    line: int
+    time_ns: int | None = None
+    text: bytes | None = None
+    """The line, for the Sink to hash. Needed for a problem, and where hashes are wanted."""
+    line_hash: str | None = None
+    position: int | None = None
+    """The number of a held part, which keeps its events' ids when it is assembled again."""
+    secrets: str | None = None
+
+
+class Doubt(NamedTuple):
+    """Why an amount is not exact, and which way it may be off."""
+
+    code: str
+    certainty: Literal["at_least", "at_most", "estimate"]
+    advice: str
+    """The cause and its cure for this source, in the same words for all like cases."""
+
+
+class Agent(Struct, gc=False):
+    """A conversation's top agent, or with `child` one that another spawned."""
+
+    key: str
+    parent: str | None = None
+    name: str | None = None
+    child: bool = False
+    end: Place | None = None
+    outcome: str | None = None
+    code: str | None = None
+    reason: str | None = None
+    cost_usd: Decimal | float | None = None
+    """0 for a child that is known to have made no call of its own."""
+    doubt: Doubt | None = None
+    """It spent more than the calls on record show."""
+    description: str | None = None
+    project: str | None = None
+    labels: Mapping[str, str] | None = None
+    grants: Sequence[str] | None = None
+    guards: Sequence[str] | None = None
+    prompt: str | None = None
+    answer: str | None = None
+    copy_key: str | None = None
+    """What a copy in another conversation would share with it."""
+    secondary: bool = False
+    """Where there is a copy, that is the one to count."""
+
+
+class Call(Struct, gc=False):
+    """One model call, placed at its answer. `agent` is its agent's key."""
+
+    key: str
+    agent: str
+    model: str | None
+    usage: Usage
+    response_id: str | None = None
+    request_id: str | None = None
+    start: Place | None = None
+    finish_reason: str | None = None
+    incomplete: bool = False
+    cost_usd: Decimal | float | None = None
+    shared_usd: Decimal | None = None
+    """Its part of a cost that is stated for many calls. See `readers.totals`."""
+    shared_by: str | None = None
+    status_code: int | None = None
+    error_code: str | None = None
+    instrumentation: str | None = None
+    """What wrote its span. Spans with no id in common can be one call only if this differs."""
+    doubts: Sequence[Doubt] = ()
+    secondary: bool = False
+
+
+class ToolUse(Struct, gc=False):
+    """One tool call, placed at its start. `end` is where its result is."""
+
+    key: str
+    agent: str
+    tool: str | None
+    call_id: str | None = None
+    end: Place | None = None
+    executed: bool | None = None
+    failed: bool | None = None
+    code: str | None = None
+    """Why it was denied."""
+    reason: str | None = None
+    arguments: str | None = None
+    result: str | None = None
+    copy_key: str | None = None
+    secondary: bool = False
+
+
+class Sink(Protocol):
+    """Derives ids, checks numbers, redacts, drops what is not wanted, and batches."""
+
+    def wants(self, part: Part) -> bool: ...
+
+    def conversation(self, id: str, ended_ns: int = 0, forked: bool = False) -> None:
+        """Begin a conversation, whose trace and span ids derive from its id and from the keys.
+
+        Of copies in two conversations, the one that is no fork counts, or else that ended first.
+        """
+
+    def trace(self, trace_id: str) -> None:
+        """Begin a trace whose keys are span ids already."""
+
+    def agent(self, at: Place, agent: Agent) -> None: ...
+
+    def call(self, at: Place, call: Call) -> None: ...
+
+    def tool(self, at: Place, use: ToolUse) -> None: ...
+
+    def problem(self, at: Place, code: str, cause: str, *, skipped: bool = False) -> None: ...
+
+    def passed_over(self, what: str) -> None:
+        """Count one more record of an unknown type, such as a "transcript line", for a note."""
+
+    def scan(self, source: Source, first: int, lines: list[bytes]) -> None:
+        """Note each of these lines that holds a secret."""
+
+    def lines(self, source: Source, first: int, lines: list[bytes]) -> None:
+        """Take lines of a stream as they were written."""
+
+    def record(self, at: Place, record: Mapping[str, Any]) -> None:
+        """Take one record of a stream, which has been through `stream.records.clean`."""
+
+    def hold(self, at: Place, trace_id: str, part: bytes) -> None:
+        """Keep part of a scattered trace, as JSON, for `Assembler.assemble`."""
+
+
+class Reader(Protocol):
+    format: str
+    traits: SourceTraits
+
+    def homes(self, env: Mapping[str, str]) -> Iterable[Path]:
+        """Say where this program keeps its logs."""
+
+    def claims(self, head: bytes, path: Path) -> Claim | None:
+        """Know a file by what is particular to the format.
+
+        `head` is the first bytes of a binary file. Of a text file it is each of the first lines
+        in turn, and then its first bytes.
+        """
+
+    def read(self, group: Sequence[Source], out: Sink) -> None:
+        """Read one conversation, or one file that stands alone."""
+
+
+@runtime_checkable
+class Assembler(Protocol):
+    """What the reader of a scattered format does too. All such formats hold parts alike."""
+
+    def assemble(self, trace_id: str, parts: Sequence[tuple[Place, str]], out: Sink) -> None: ...

@@ -1,0 +1,14 @@
+"""Every reader, in the order in which they are asked to claim a file."""
+
+from shp_trace.readers.claude_code.reader import ClaudeCodeReader
+from shp_trace.readers.protocol import Reader
+from shp_trace.readers.stream.reader import StreamReader
+from shp_trace.readers.traces.reader import TraceReader
+
+_IN_ORDER: list[Reader] = [
+    StreamReader(),
+    ClaudeCodeReader(),
+    # Last, since a tool's result in a log may be a trace.
+    TraceReader(),
+]
+READERS = {reader.format: reader for reader in _IN_ORDER}

@@ -1,0 +1,1 @@
+"""Reads event streams: our own, and those of ShellPilot."""
