@@ -6,8 +6,17 @@ import pytest
 from click.testing import CliRunner
 
 from shp_trace.cli.main import cli
+from shp_trace.core.prices import listing
 
 SAMPLES = Path(__file__).resolve().parents[2] / "shared" / "samples"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    """Keep a price list that the developer has fetched out of the tests."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(listing, "fetched_path", lambda: tmp_path_factory.getbasetemp() / "no-list")
+        yield
 
 
 @pytest.fixture(scope="session")

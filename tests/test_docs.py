@@ -84,7 +84,7 @@ def test_the_toml_examples_load(tmp_path, demo):
     for content in blocks(text("config"), "toml"):
         path.write_text(content)
         assert load_config(path).hash
-    path.write_text(blocks(text("costs"), "toml")[0])
+    path.write_text(blocks(text("prices"), "toml")[0])
     with shp_trace.load(demo / "events.jsonl", prices=path) as run:
         assert run.summary().num_rows == 1
 

@@ -2,8 +2,8 @@
 SELECT
     model, provider, CAST(sum(greatest(calls, 1)) AS BIGINT) AS calls,
     CAST(sum(input_tokens) AS BIGINT) AS input_tokens,
-    CAST(sum(output_tokens) AS BIGINT) AS output_tokens
+    CAST(sum(output_tokens) AS BIGINT) AS output_tokens, speed
 FROM charges
 WHERE basis = 'unpriced'
-GROUP BY model, provider
-ORDER BY 3 DESC, model, provider
+GROUP BY model, provider, speed
+ORDER BY 3 DESC, model, provider, speed

@@ -53,7 +53,7 @@ def unread(model: Model) -> list[str]:
 def _unpriced(model: Model, calls: int) -> str:
     models = model.rows(model.queries["unpriced"].sql)
     causes = dict.fromkeys(
-        model.prices.why_unpriced(row["model"], row["provider"])
+        model.prices.why_unpriced(row["model"], row["provider"], row["speed"])
         if row["model"]
         else "some calls name no model"
         for row in models[:_MOST_MODELS]
@@ -62,5 +62,5 @@ def _unpriced(model: Model, calls: int) -> str:
     cure = "--prices FILE" if model.known_rates is None else "`ingest --reprice --prices FILE`"
     return (
         f"Left out: {counted(calls, 'unpriced call')}: {'; '.join(causes)}{more}. "
-        f"Give the rates with {cure}."
+        f"Give the rates with {cure}, or fetch a newer list with `shp-trace prices --update`."
     )

@@ -49,7 +49,8 @@ def _row(charge: dict[str, Any]) -> dict[str, Any]:
     requests = f"{max(1, charge['calls'])}.0"
     amount = f"{charge['usd']:.9f}"
     return {
-        **dict.fromkeys(("BilledCost", "ContractedCost", "EffectiveCost", "ListCost"), amount),
+        **dict.fromkeys(("BilledCost", "ContractedCost", "EffectiveCost"), amount),
+        "ListCost": f"{charge['list_usd']:.9f}",
         "BillingAccountId": charge["project"] or _NOT_RECORDED,
         "BillingAccountName": charge["project"] or _NOT_RECORDED,
         "BillingCurrency": "USD",

@@ -21,6 +21,7 @@ SECTIONS: dict[str, dict[str, tuple[str | None, str]]] = {
         "tree": ("questions", "Each tree of agents, with own and subtree cost."),
         "refusals": ("questions", "Refused dispatches and denied tool calls."),
         "attenuation": ("questions", "The grants each child lost and the guards it gained."),
+        "prices": ("prices", "The rates that would be used, and from where."),
         "query": ("queries", "Run a shipped query by name."),
         "sql": ("queries", "Run your own SQL over the tables."),
     },

@@ -82,6 +82,8 @@ _COLUMNS = (
     Field("serviceTier", "service_tier", TEXT, "The tier, such as priority, flex or batch"),
     Field("speed", "speed", TEXT, "The speed, such as fast"),
     Field("region", "region", TEXT, "Where the call was bound to run, such as us"),
+    Field("maybeFree", "maybe_free", FLAG, "The provider may not have billed the call"),
+    Field("listUSD", "list_usd", USD, "The stated cost before a discount"),
     Field("costUSD", "cost_usd", USD, "The cost that the record states"),
     Field("pricedUSD", "priced_usd", USD, "The price that `convert` had put on a span"),
     Field("sharedUSD", "shared_usd", USD, "Its part, by tokens, of a cost stated for many calls"),

@@ -11,7 +11,7 @@ from shp_trace.core.prices import Prices
 from shp_trace.engine import catalog
 from shp_trace.engine.catalog import Query
 from shp_trace.engine.duck import Engine
-from shp_trace.engine.rates import rates_table
+from shp_trace.engine.rates import pricing_queries, rates_table, wanted_sql
 from shp_trace.engine.scope import SCOPED, Scope
 from shp_trace.engine.text import fill
 from shp_trace.readers.registry import READERS
@@ -20,9 +20,6 @@ MAX_DEPTH = 2000
 
 # What a reader, a store or an archive supplies. All else is built from these.
 GIVEN = ("all_events", "read_problems", "files")
-
-# The tables that Python makes, and the query that says which models each is for.
-_RATES = {"rates": "unstated_calls", "stated_rates": "stated_calls"}
 
 
 def formats_table() -> pa.Table:
@@ -43,11 +40,10 @@ class Model:
         self.days_skipped = False
         self.widen: Callable[[Scope], None] = lambda scope: None
         """Has an archive supply the days of another scope too."""
-        pricing = catalog.folder("model")["priced_calls"].sql
-        pricing = pricing.replace("FROM unstated_", "FROM stated_").replace("JOIN ", "JOIN stated_")
+        self._rated = {"rates": "counted_calls"}
+        """The tables of rates, which Python makes, and the calls that each is for."""
         self.queries = {
             **catalog.folder("model"),
-            "repriced_calls": Query("repriced_calls", pricing),
             **{n: Query(n, "-- view.\n" + q.sql) for n, q in catalog.folder("questions").items()},
             **{
                 name: Query(name, f"-- view.\nSELECT * FROM all_{name} WHERE {condition}")
@@ -55,6 +51,12 @@ class Model:
                 for condition in [scope.condition(column)]
             },
         }
+        self.define_priced("repriced_calls", "stated_calls")
+
+    def define_priced(self, name: str, calls: str) -> None:
+        """Name a view like `priced_calls`, over a query that has `unstated_calls`' columns."""
+        self.queries |= pricing_queries(name, calls)
+        self._rated[f"{name}_rates"] = f"{name}_counted"
 
     def table(self, sql: str) -> pa.Table:
         """Run one of our own queries."""
@@ -76,8 +78,8 @@ class Model:
             self._visit(name, reads, order)
         for name in order:
             self.on_step(name)
-            if name in _RATES:
-                self.engine.put(name, self._rates(_RATES[name]))
+            if name in self._rated:
+                self.engine.put(name, self._rates(self._rated[name]))
             else:
                 query = self.queries[name]
                 keep = not query.is_view and (not once or reads[name] > 1 or name == "descent")
@@ -87,13 +89,13 @@ class Model:
             self.built.add(name)
 
     def _visit(self, name: str, reads: Counter[str], order: list[str]) -> None:
-        if name in self.built or (name not in self.queries and name not in _RATES):
+        if name in self.built or (name not in self.queries and name not in self._rated):
             return
         reads[name] += 1
         query = self.queries.get(name)
         # A view reads its tables again each time that it is read.
         if reads[name] == 1 or (query and query.is_view and reads[name] == 2):
-            for table in catalog.tables_read(query.sql) if query else [_RATES[name]]:
+            for table in catalog.tables_read(query.sql) if query else [self._rated[name]]:
                 self._visit(table, reads, order)
         if name not in order:
             order.append(name)
@@ -104,16 +106,8 @@ class Model:
         return fill(sql, max_depth=MAX_DEPTH, days_skipped=self.days_skipped, **bounds)
 
     def _rates(self, calls: str) -> pa.Table:
-        found = self.engine.table(
-            f"SELECT DISTINCT model, coalesce(provider, '') AS provider FROM {calls} "
-            "WHERE model IS NOT NULL AND input_tokens IS NOT NULL"
-        )
-        wanted = set(zip(*found.to_pydict().values(), strict=True))
-        if self.known_rates is None:
-            return rates_table(self.prices, wanted)
-        known = self.known_rates.select(["model", "provider"]).to_pydict().values()
-        added = rates_table(self.prices, wanted - set(zip(*known, strict=True)))
-        return pa.concat_tables([self.known_rates.cast(added.schema), added])
+        wanted = self.engine.table(wanted_sql(calls)).to_pylist()
+        return rates_table(self.prices, wanted, self.known_rates)
 
     def _refuse_too_deep(self) -> None:
         deepest = self.engine.table(

@@ -13,7 +13,7 @@ from shp_trace.engine import catalog
 from shp_trace.engine.duck import DuckEngine, worded
 from shp_trace.engine.loader import owner_of
 from shp_trace.engine.model import Model, formats_table
-from shp_trace.engine.rates import RATES, with_new_prices
+from shp_trace.engine.rates import with_new_prices
 from shp_trace.engine.reading import (
     Reading,
     find_logs,
@@ -186,20 +186,19 @@ class _Ingest:
 
     def model(self, given: Prices, reprice: bool) -> None:
         """Model every trace that the new events bear on."""
-        from shp_trace.core.prices.catalog import SOURCE
-
         self._afresh |= reprice
         prices = given if given.name else layout.stored_prices(self._facts)
+        listed = prices.listing.source
         self._gather_events()
         model = Model(self._engine, Scope(), prices)
         model.on_step = lambda name: self._reading.progress.step(f"Working out {name}")
         if not (self._first or reprice):
-            model.known_rates = self._engine.table("FROM store.rates").cast(RATES)
-            if (self._facts["prices"], self._facts["catalog"]) != (prices.text, SOURCE):
+            model.known_rates = self._engine.table("FROM store.rates")
+            if (self._facts["prices"], self._facts["catalog"]) != (prices.text, listed):
                 latest = self._db.execute("SELECT max(time_ns) FROM store.events").fetchall()[0][0]
                 model.known_rates = with_new_prices(model.known_rates, prices, (latest or 0) + 1)
         model.build(layout.MODELLED)
-        self._facts |= {"prices": prices.text, "prices_name": prices.name or "", "catalog": SOURCE}
+        self._facts |= {"prices": prices.text, "prices_name": prices.name or "", "catalog": listed}
         self._facts["model_hash"] = layout.model_hash()
 
     def _gather_events(self) -> None:

@@ -4,8 +4,7 @@ from decimal import Decimal
 import pytest
 
 import shp_trace
-from shp_trace.core.prices import Prices
-from shp_trace.core.prices.rates import Tokens
+from shp_trace.core.prices import Prices, Tokens
 from tests.support.streams import Stream, one_call
 
 

@@ -13,7 +13,9 @@ turn_calls AS (
         sum(CASE WHEN c.cost_usd IS NULL THEN c.input_tokens END) AS input_tokens,
         sum(CASE WHEN c.cost_usd IS NULL THEN c.output_tokens END) AS output_tokens,
         sum(CASE WHEN c.cost_usd IS NULL THEN c.cache_read_tokens END) AS cache_read_tokens,
-        sum(CASE WHEN c.cost_usd IS NULL THEN c.cache_write_tokens END) AS cache_write_tokens
+        sum(CASE WHEN c.cost_usd IS NULL THEN c.cache_write_tokens END) AS cache_write_tokens,
+        sum(CASE WHEN c.cost_usd IS NULL THEN c.cache_write_1h_tokens END) AS cache_write_1h_tokens,
+        sum(CASE WHEN c.cost_usd IS NULL THEN c.reasoning_tokens END) AS reasoning_tokens
     FROM calls c
     SEMI JOIN runs t ON c.run = t.run AND t.kind = 'turn' AND t.cost_usd IS NOT NULL
     GROUP BY c.run
@@ -22,7 +24,9 @@ SELECT
     event_id, agent_id, span_id, time_ns, 'call' AS unit, 'stated' AS basis, cost_usd AS usd,
     CAST(NULL AS DECIMAL(18, 9)) AS unknown_max_usd, CAST(calls AS BIGINT) AS calls, model,
     provider, response_id, CAST(NULL AS VARCHAR) AS price_source, input_tokens, output_tokens,
-    cache_read_tokens, cache_write_tokens, incomplete, source_id, line
+    cache_read_tokens, cache_write_tokens, incomplete, source_id, line, cache_write_1h_tokens,
+    reasoning_tokens, CAST(NULL AS DECIMAL(18, 9)) AS list_usd,
+    CAST(NULL AS VARCHAR) AS price_certainty, CAST(NULL AS VARCHAR) AS price_advice
 FROM calls
 WHERE cost_usd IS NOT NULL
 UNION ALL
@@ -34,7 +38,8 @@ SELECT
     CAST(coalesce(c.input_tokens, t.input_tokens) AS BIGINT),
     CAST(coalesce(c.output_tokens, t.output_tokens) AS BIGINT),
     CAST(c.cache_read_tokens AS BIGINT), CAST(c.cache_write_tokens AS BIGINT), NULL,
-    t.source_id, t.line
+    t.source_id, t.line, CAST(c.cache_write_1h_tokens AS BIGINT),
+    CAST(c.reasoning_tokens AS BIGINT), NULL, NULL, NULL
 FROM runs t
 LEFT JOIN turn_calls c ON t.run = c.run
 WHERE t.kind = 'turn' AND t.cost_usd IS NOT NULL AND (c.run IS NULL OR c.covered > 0)
@@ -45,5 +50,5 @@ SELECT
         WHEN input_tokens IS NULL OR output_tokens IS NULL THEN 'unknown' ELSE 'unpriced' END,
     usd, CASE WHEN usd IS NULL THEN unknown_usd END, calls, model, provider, response_id,
     price_source, input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, incomplete,
-    source_id, line
+    source_id, line, cache_write_1h_tokens, reasoning_tokens, list_usd, price_certainty, price_advice
 FROM priced

@@ -54,8 +54,8 @@ _BESIDE = {"advisor_message": "advisor", "compaction": "compaction"}
 _SAMPLING = ("message", "fallback_message")
 
 
-def anthropic_usage(raw: Json, provider: str | None = None) -> Reading:
-    """Read a message's `usage`, or raise `BadUsage`. Of a stream, merge the deltas first."""
+def anthropic_usage(raw: Json, provider: str | None = None, reply: Json | None = None) -> Reading:
+    """Read a `usage`, or raise `BadUsage`. The `reply` says whether the model declined."""
     given = parsed(raw, _Usage)
     usage = _counted(given, provider)
     usage.service_tier = stated(given.service_tier)
@@ -65,6 +65,8 @@ def anthropic_usage(raw: Json, provider: str | None = None) -> Reading:
         usage.reasoning_tokens = given.output_tokens_details.thinking_tokens or None
     if given.server_tool_use:
         usage.web_searches = given.server_tool_use.web_search_requests or None
+    if reply and reply.get("stop_reason") == "refusal" and not given.output_tokens:
+        usage.maybe_free = True
     unknown, steps = unknown_in(raw, _KNOWN), given.iterations
     if not steps or (len(steps) == 1 and steps[0].type in _SAMPLING):
         return Reading(usage, (), unknown)
@@ -93,6 +95,7 @@ def _beside(given: _Usage, steps: list[_Iteration], whole: Usage) -> Iterator[St
             usage = _counted(step, whole.provider)
             usage.service_tier, usage.region = whole.service_tier, whole.region
             usage.speed = None if step.model else whole.speed
+            usage.maybe_free = (kind == "attempt" and not usage.output_tokens) or None
             yield Step(f"{kind}:{index}", step.model, usage)
 
 

@@ -40,6 +40,7 @@ class Usage(Struct, omit_defaults=True, rename=WIRE_NAMES, gc=False):
     service_tier: str | None = None
     speed: str | None = None
     region: str | None = None
+    maybe_free: bool | None = None
 
 
 def stated(word: str | None) -> str | None:

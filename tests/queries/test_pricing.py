@@ -1,0 +1,86 @@
+import csv
+import random
+from decimal import Decimal
+
+import msgspec
+
+import shp_trace
+from shp_trace.core.money import to_usd
+from shp_trace.core.prices import Prices
+from shp_trace.core.usage import Usage
+
+FILE = """
+[providers.openai]
+discount = 0.123457
+[odd]
+input = 0.123456789
+output = 7.000000001
+input_audio = 33.333333333
+web_search = 0.000000007
+discount = 0.333333
+[claude-opus-4-8]
+input = 0.7
+output = 3
+"""
+MODELS = "odd claude-opus-4-8 claude-sonnet-4-5 gpt-realtime gpt-5.4 gemini-2.5-flash sonar".split()
+KINDS = "input_usd cache_read_usd cache_write_usd output_usd requests_usd".split()
+
+
+def any_usage(rng):
+    """Parts may exceed their wholes, as in a faulty log."""
+    counts = [name for name in Usage.__struct_fields__ if name.endswith(("_tokens", "_searches"))]
+    usage = {name: rng.choice([None, None, 0, rng.randrange(99_999)]) for name in counts}
+    usage |= {"input_tokens": rng.randrange(400_000), "output_tokens": rng.randrange(99_999)}
+    rare = {"service_tier": "flex", "speed": "fast", "region": "us", "also_billed": "x"}
+    rare |= {"maybe_free": True, "provider": rng.choice(["vertex_ai", "perplexity"])}
+    return Usage(**usage, **{name: word for name, word in rare.items() if rng.random() < 0.15})
+
+
+def test_sql_and_python_agree_on_each_price_and_doubt_and_the_kinds_add_up(tmp_path, stream):
+    (tmp_path / "p.toml").write_text(FILE)
+    rng, child, prices = random.Random(12), stream.tree().child(), Prices(tmp_path / "p.toml")
+    expected = []
+    for _ in range(400):
+        model, usage = rng.choice(MODELS), any_usage(rng)
+        child.call(None, model=model, **msgspec.to_builtins(usage))
+        price = prices.price(model, usage, at_ns=stream.now - 10**9)
+        expected.append(
+            (to_usd(price.nano), to_usd(price.list_nano), price.rate.certainty, price.rate.advice)
+            if price
+            else (None,) * 4
+        )
+    with shp_trace.load(stream.write(tmp_path / "e.jsonl"), prices=tmp_path / "p.toml") as loaded:
+        charged = "SELECT usd, list_usd, price_certainty, price_advice FROM charges ORDER BY line"
+        assert [tuple(row.values()) for row in loaded.sql(charged).to_pylist()] == expected
+        calls = loaded.sql("FROM priced_calls WHERE price_usd IS NOT NULL").to_pylist()
+    assert {each[2] for each in expected} == {None, "at_least", "at_most", "estimate"}
+    for call in calls:
+        assert sum(call[kind] for kind in KINDS) == call["price_usd"]
+        assert call["cache_read_tokens"] or not call["cache_read_usd"]
+
+
+def test_focus_tells_the_list_cost_from_the_billed_one(run, stream, tmp_path):
+    (tmp_path / "p.toml").write_text("discount = 0.2\n[m]\ninput = 1\noutput = 10\n")
+    stream.tree().child().call(None, model="m").call("0.5", model="m")
+    log = stream.write(tmp_path / "e.jsonl")
+    text = run("spend", log, "--prices", tmp_path / "p.toml", "--format", "focus").stdout
+    names = ("ListCost", "ContractedCost", "BilledCost", "EffectiveCost")
+    assert [[Decimal(row[n]) for n in names] for row in csv.DictReader(text.splitlines())] == [
+        [Decimal("0.002"), *[Decimal("0.0016")] * 3],
+        [Decimal("0.5")] * 4,
+    ]
+
+
+def test_a_store_prices_a_new_mix_of_tokens_at_the_rates_that_it_kept(run, ask, stream, tmp_path):
+    old, new, store = tmp_path / "old.toml", tmp_path / "new.toml", tmp_path / "s.duckdb"
+    old.write_text("discount = 0.5\n[claude-sonnet-4-6]\ninput = 10\noutput = 0\n")
+    new.write_text("[claude-sonnet-4-6]\ninput = 70\noutput = 0\n")
+    child = stream.tree().child().call(None, model="claude-sonnet-4-6", cachedTokens=1000)
+    child.call(None, model="claude-sonnet-4-6")
+    lines = stream.write(tmp_path / "all.jsonl").read_text().splitlines(keepends=True)
+    cached = [n for n, line in enumerate(lines) if '"cachedTokens"' in line]
+    (tmp_path / "a.jsonl").write_text("".join(lines[: cached[0]] + lines[cached[0] + 1 :]))
+    (tmp_path / "b.jsonl").write_text(lines[cached[0]])
+    run("ingest", tmp_path / "a.jsonl", "--store", store, "--prices", old)
+    run("ingest", tmp_path / "b.jsonl", "--store", store, "--prices", new)
+    assert ask("summary", store)["total_usd"] == Decimal("0.0055")
