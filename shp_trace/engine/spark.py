@@ -53,7 +53,7 @@ class SparkEngine:
         # Hadoop would take these characters for a pattern.
         plain = [re.sub(r"[*?\[\]{}\\]", r"\\\g<0>", file) for file in files]
         with _worded():
-            self._name(name, self._spark.read.parquet(*plain))
+            self._name(name, self._spark.read.parquet(*plain, mergeSchema=True))
 
     def define(self, name: str, sql: str, *, keep: bool) -> None:
         with _worded():

@@ -20,23 +20,17 @@ import pyarrow.fs
 import pyarrow.parquet as pq
 
 from shp_trace.core.errors import InputError
+from shp_trace.core.schema import COUNT, TEXT
 from shp_trace.engine.batches import POSITION_BITS, PROBLEMS
 from shp_trace.engine.duck import Engine
 from shp_trace.engine.model import GIVEN, Model
 from shp_trace.engine.scope import Scope
-from shp_trace.engine.text import literal
+from shp_trace.engine.text import identifier, literal
+from shp_trace.store import migrate
 
-FORMAT_VERSION = 1
 MARKER = "_archive.json"
 NO_DAY = "none"
-_SOURCES = pa.schema(
-    {
-        "source_id": pa.int32(),
-        **dict.fromkeys(("segment", "file", "format", "sha256"), pa.string()),
-        **dict.fromkeys(("bytes", "lines"), pa.int64()),
-        **dict.fromkeys(("project", "principal", "labels"), pa.string()),
-    }
-)
+_SOURCES = pa.schema([*migrate.SOURCES, ("segment", pa.string()), ("batch", pa.string())])
 
 
 @dataclass
@@ -63,14 +57,12 @@ class Archive:
     def exists(self, path: str) -> bool:
         return bool(self.fs.get_file_info(f"{self.root}/{path}").type == pyarrow.fs.FileType.File)
 
-    def check_version(self) -> None:
+    def check_version(self) -> str:
         if not self.exists(MARKER):
             raise InputError(f"There is no archive at {self.name}.")
-        if (version := self._json(MARKER).get("format_version")) != FORMAT_VERSION:
-            raise InputError(
-                f"{self.name} is an archive of format {version}, and this shp-trace reads format "
-                f"{FORMAT_VERSION}. Upgrade shp-trace."
-            )
+        version = self._json(MARKER).get("format_version")
+        migrate.check_version(version, f"{self.name} is an archive")
+        return str(version)
 
     def listing(self, folder: str) -> list[str]:
         selector = pyarrow.fs.FileSelector(f"{self.root}/{folder}", allow_not_found=True)
@@ -99,7 +91,8 @@ class Archive:
         with self.fs.open_output_stream(partial, compression=None) as out:
             yield out
         if self.is_local:
-            with Path(partial).open("rb") as written:
+            # Windows flushes only a handle that may write.
+            with Path(partial).open("r+b") as written:
                 os.fsync(written.fileno())
         self.fs.move(partial, final)
 
@@ -146,25 +139,30 @@ def supply(archive: Archive, model: Model, read_files: Callable[[list[str]], Non
         files = archive.event_files(scope)
         model.days_skipped = len(files) < len(every_file)
         read_files(files or every_file[-1:])  # With no day to read, one file gives the columns.
-        model.engine.define(
-            "all_events",
-            f"SELECT CAST(s.source_id AS BIGINT) * {2**POSITION_BITS} + e.position AS event_id, "
-            "s.source_id, e.* EXCLUDE (segment, position) FROM archived_events e "
-            f"JOIN files s ON e.segment = s.segment AND e.batch = s.batch "
-            f"WHERE {literal(bool(files))}",
-            keep=False,
-        )
+        events = f"""SELECT e.*, s.source_id,
+                CAST(s.source_id AS BIGINT) * {2**POSITION_BITS} + e.position AS event_id
+            FROM ({_todays_events(archive, model.engine)}) e
+            JOIN files s ON e.segment = s.segment AND e.batch = s.batch
+            WHERE {literal(bool(files))}"""
+        columns = ", ".join(map(identifier, [*migrate.layouts()["events"], "batch"]))
+        model.engine.define("all_events", f"SELECT {columns} FROM ({events}) n", keep=False)
         model.built = set(GIVEN)
 
     model.widen = widen
     widen(model.scope)
 
 
+def _todays_events(archive: Archive, engine: Engine) -> str:
+    layout = migrate.layouts()["events"] | {"batch": TEXT, "segment": TEXT, "position": COUNT}
+    del layout["event_id"], layout["source_id"]
+    present = engine.table("SELECT * FROM archived_events LIMIT 0").column_names
+    columns = migrate.todays_columns(layout, present, f"{archive.name} is an archive")
+    return f"SELECT {', '.join(columns)} FROM archived_events"
+
+
 def _put_sources(archive: Archive, engine: Engine) -> None:
     segments = [{**each, "source_id": nth} for nth, each in enumerate(archive.segments)]
-    engine.put(
-        "files", pa.Table.from_pylist(segments, _SOURCES.append(pa.field("batch", pa.string())))
-    )
+    engine.put("files", pa.Table.from_pylist(segments, _SOURCES))
     continued = {each["continues"] for each in segments}
     problems = [
         {**problem, "source_id": each["source_id"]}
@@ -183,12 +181,16 @@ def open_archive(db: duckdb.DuckDBPyConnection, name: str, model: Model) -> None
         if archive.is_local:
             # DuckDB would take these characters in a folder's name for a pattern.
             plain = [glob.escape(file) for file in files]
-            parquet = f"read_parquet({literal(plain)}, hive_partitioning = false)"
+            parquet = (
+                f"read_parquet({literal(plain)}, hive_partitioning = false, union_by_name = true)"
+            )
             model.engine.define("archived_events", f"FROM {parquet}", keep=False)
         else:
-            import pyarrow.dataset
+            from pyarrow import dataset
 
-            db.register("given", pyarrow.dataset.dataset(files, filesystem=archive.fs))
+            found = dataset.dataset(files, filesystem=archive.fs)
+            ages = [each.physical_schema for each in found.get_fragments()]
+            db.register("given", found.replace_schema(pa.unify_schemas(ages)))
             model.engine.define("archived_events", "FROM given", keep=True)
 
     supply(archive, model, read_files)

@@ -19,8 +19,9 @@ from shp_trace.engine.duck import DuckEngine, worded
 from shp_trace.engine.reading import Reading, read_logs, require_records, scratch_database
 from shp_trace.engine.text import literal
 from shp_trace.store import growth
-from shp_trace.store.archive import FORMAT_VERSION, MARKER, NO_DAY, Archive
+from shp_trace.store.archive import MARKER, NO_DAY, Archive
 from shp_trace.store.ingest import Added, logs_to_keep, problem_notes
+from shp_trace.store.migrate import FORMAT_VERSION
 
 _DAY = f"coalesce(strftime(make_timestamp(time_ns // 1000), '%Y-%m-%d'), '{NO_DAY}')"
 _OWN_FOLDERS = {"batches", "events", "traces", MARKER}
@@ -34,8 +35,7 @@ def write_archive(
         engine, inputs, archive = DuckEngine(db), logs_to_keep(names, scratch), Archive.at(to)
         if not archive.exists(MARKER) and set(archive.listing("")) - _OWN_FOLDERS:
             raise InputError(f"{archive.name} holds other files. An archive needs its own folder.")
-        if archive.exists(MARKER):
-            archive.check_version()
+        version = archive.check_version() if archive.exists(MARKER) else None
         plan = growth.plan(inputs.sources, archive.segments)
         sources = [change.source for change in plan.to_read]
         for nth, source in enumerate(sources):
@@ -44,7 +44,7 @@ def write_archive(
         loader.finish(sources, labels)
         if not archive.segments:
             require_records(db)
-        if not archive.exists(MARKER):
+        if sources and version != FORMAT_VERSION:
             with archive.writing(MARKER) as out:
                 out.write(json.dumps({"format_version": FORMAT_VERSION}).encode())
         reading.progress.step("Writing the archive")

@@ -23,7 +23,7 @@ from shp_trace.engine.reading import (
 )
 from shp_trace.engine.scope import Scope
 from shp_trace.readers.inputs import Inputs
-from shp_trace.store import growth, layout
+from shp_trace.store import growth, layout, migrate
 from shp_trace.store.kinds import is_archive, is_store
 
 _TRACE = "coalesce(trace_id, '')"  # Untraced records are modelled together.
@@ -98,7 +98,7 @@ class _Ingest:
     def read(self, inputs: Inputs, labels: Mapping[str, str]) -> Added:
         """Fill `changes`, `files` and `new_events`."""
         db, reading = self._db, self._reading
-        kept = [] if self._first else self._engine.table("FROM store.sources").to_pylist()
+        kept = self._engine.table("FROM stored_sources").to_pylist()
         reading.progress.step("Looking for what is new")
         plan = growth.plan(inputs.sources, kept)
         first_new = max((each["source_id"] + 1 for each in kept), default=0)
@@ -120,16 +120,14 @@ class _Ingest:
             ""
             if self._first
             else """ WHERE event_id NOT IN (
-            SELECT event_id FROM store.events e
+            SELECT event_id FROM stored_events e
             SEMI JOIN changes c ON e.source_id = c.source_id AND e.line = c.resumed_line)"""
         )
         db.execute(
             "CREATE VIEW new_events AS SELECT p.* EXCLUDE (odd), s.file, s.format "
             f"FROM parsed p JOIN files s USING (source_id){again}"
         )
-        events = self._count("new_events")
-        if not self._first:
-            events -= self._count(f"store.events WHERE {_OUTDATED}")
+        events = self._count("new_events") - self._count(f"stored_events WHERE {_OUTDATED}")
         notes = problem_notes(self._engine) + inputs.notes() + loader.notes
         return Added(len(sources), len(plan.unchanged), max(0, events), notes)
 
@@ -160,7 +158,7 @@ class _Ingest:
         if self._first:
             return "held_spans"
         self._db.execute(
-            "CREATE TABLE whole_traces AS FROM held_spans UNION ALL FROM store.held_spans "
+            "CREATE TABLE whole_traces AS FROM held_spans UNION ALL FROM stored_held_spans "
             "WHERE trace_id IN (SELECT trace_id FROM held_spans) "
             "AND source_id NOT IN (SELECT source_id FROM changes WHERE replaces)"
         )
@@ -168,18 +166,17 @@ class _Ingest:
 
     def _merge_sources(self) -> None:
         # A source keeps the name under which it was first read, as its events do.
-        old = "(SELECT *, '' AS stamp, '' AS head FROM read_sources LIMIT 0)"
-        newest = ", ".join(f"coalesce(r.{c}, o.{c}) AS {c}" for c in ("bytes", "lines", "sha256"))
-        noted = ", ".join(
-            f"CASE WHEN c.source_id IS NULL THEN o.{name} ELSE c.{name} END AS {name}"
-            for name in ("project", "principal", "labels", "stamp", "head")
-        )
+        def merged(name: str) -> str:
+            if name in ("project", "principal", "labels", "stamp", "head"):
+                return f"CASE WHEN c.source_id IS NULL THEN o.{name} ELSE c.{name} END"
+            if name in ("source_id", "file", "format"):
+                return f"coalesce(o.{name}, r.{name})"
+            return f"coalesce(r.{name}, o.{name})"
+
+        columns = ", ".join(f"{merged(name)} AS {name}" for name in migrate.SOURCES.names)
         self._db.execute(
             f"""CREATE TABLE files AS
-            SELECT coalesce(o.source_id, r.source_id) AS source_id,
-                coalesce(o.file, r.file) AS file,
-                coalesce(o.format, r.format) AS format, {newest}, {noted}
-            FROM {old if self._first else "store.sources"} o
+            SELECT {columns} FROM stored_sources o
             FULL JOIN read_sources r ON o.source_id = r.source_id
             LEFT JOIN changes c ON c.source_id = coalesce(o.source_id, r.source_id)"""
         )
@@ -195,28 +192,28 @@ class _Ingest:
         if not (self._first or reprice):
             model.known_rates = self._engine.table("FROM store.rates")
             if (self._facts["prices"], self._facts["catalog"]) != (prices.text, listed):
-                latest = self._db.execute("SELECT max(time_ns) FROM store.events").fetchall()[0][0]
+                latest = self._db.execute("SELECT max(time_ns) FROM stored_events").fetchall()[0][0]
                 model.known_rates = with_new_prices(model.known_rates, prices, (latest or 0) + 1)
         model.build(layout.MODELLED)
         self._facts |= {"prices": prices.text, "prices_name": prices.name or "", "catalog": listed}
-        self._facts["model_hash"] = layout.model_hash()
+        self._facts |= {"model_hash": layout.model_hash(), "format_version": migrate.FORMAT_VERSION}
 
     def _gather_events(self) -> None:
-        db, standing = self._db, f"store.events WHERE NOT coalesce({_OUTDATED}, FALSE)"
+        db, standing = self._db, f"stored_events WHERE NOT coalesce({_OUTDATED}, FALSE)"
         if self._first or self._afresh:
             stored = "" if self._first else f" UNION ALL BY NAME FROM {standing}"
             db.execute(f"CREATE VIEW all_events AS FROM new_events{stored}")
             return
         db.execute(
             f"CREATE TABLE touched AS SELECT {_TRACE} AS trace FROM new_events UNION "
-            f"SELECT {_TRACE} FROM store.events "
+            f"SELECT {_TRACE} FROM stored_events "
             "WHERE source_id IN (SELECT source_id FROM changes WHERE replaces OR relabelled)"
         )
         db.execute("CREATE TABLE all_events AS FROM new_events")
         db.execute("CREATE TABLE fresh AS FROM touched")
         # Which of two copies of a call counts depends on both, so their traces go together.
         while self._count("fresh"):
-            found = f"SELECT event_id FROM store.events WHERE {_TRACE} IN (FROM fresh)"
+            found = f"SELECT event_id FROM stored_events WHERE {_TRACE} IN (FROM fresh)"
             db.execute(f"CREATE OR REPLACE TABLE found AS {found}")
             if self._count("found"):
                 self._overlaps = True
@@ -225,7 +222,7 @@ class _Ingest:
                 )
             db.execute(
                 """CREATE OR REPLACE TABLE fresh AS
-                SELECT coalesce(s.trace_id, '') AS trace FROM store.events s
+                SELECT coalesce(s.trace_id, '') AS trace FROM stored_events s
                 SEMI JOIN (
                     SELECT response_id, bool_or(tree_id IS NULL) AS unledgered FROM all_events
                     WHERE response_id IS NOT NULL GROUP BY ALL
@@ -243,13 +240,11 @@ class _Ingest:
         }
         whole = {"sources": "files", "rates": "rates"}
         modelled = {stored: ours for ours, stored in layout.MODELLED.items()}
-        if self._first:
-            added, whole = {}, whole | added
         if self._afresh:
             whole, modelled = whole | modelled, {}
         db.begin()
-        if added:
-            self._replace_outdated(added)
+        migrate.migrate(db)
+        self._replace_outdated(added)
         for name, ours in modelled.items():
             if self._overlaps:
                 db.execute(f"DELETE FROM store.{name} WHERE {_TOUCHED}")

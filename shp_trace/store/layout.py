@@ -7,20 +7,22 @@ from pathlib import Path
 
 import duckdb
 
+from shp_trace.core import schema
 from shp_trace.core.errors import InputError
 from shp_trace.core.prices import Prices
 from shp_trace.engine import catalog
+from shp_trace.engine.scope import SCOPED
 from shp_trace.engine.text import literal
+from shp_trace.readers.registry import READERS
+from shp_trace.store import migrate
 
-FORMAT_VERSION = 1
 _PATIENCE_SEC = 60
+# What DuckDB says of a busy file on Linux and macOS, and on Windows.
+_BUSY = ("Could not set lock", "File is already open in", "being used by another process")
 
 # The model's tables that a store keeps, by trace, and their names there.
 MODELLED = {
-    **{
-        f"all_{name}": name
-        for name in "lineage charges agents trees tool_calls capabilities spans".split()
-    },
+    **{f"all_{name}": name for name in SCOPED if name not in ("events", "records")},
     "duplicates": "duplicates",
     "model_problems": "model_problems",
 }
@@ -28,7 +30,9 @@ MODELLED = {
 
 def model_hash() -> str:
     """A store that other SQL modelled is modelled afresh from its events."""
-    texts = (query.sql for query in catalog.folder("model").values())
+    texts = [query.sql for query in catalog.folder("model").values()]
+    texts += [catalog.text("macros.sql"), *MODELLED, *schema.COLUMNS]
+    texts += [f"{format}{reader.traits}" for format, reader in READERS.items()]
     return hashlib.sha256("".join(texts).encode()).hexdigest()
 
 
@@ -41,7 +45,7 @@ def attach(db: duckdb.DuckDBPyConnection, path: Path, *, write: bool) -> dict[st
             db.execute(f"ATTACH {literal(path.resolve())} AS store ({options})")
             break
         except duckdb.IOException as error:
-            if "lock" not in str(error):
+            if not any(words in str(error) for words in _BUSY):
                 raise InputError(f"{path} cannot be opened as a store: {error}") from error
             if time.monotonic() > give_up:
                 raise InputError(f"{path} is in use by another program.") from error
@@ -50,11 +54,8 @@ def attach(db: duckdb.DuckDBPyConnection, path: Path, *, write: bool) -> dict[st
         facts = dict(db.execute("SELECT name, value FROM store.shp_trace").fetchall())
     except duckdb.Error:
         raise InputError(f"{path} is a DuckDB file, but no store that `ingest` made.") from None
-    if facts.get("format_version") != str(FORMAT_VERSION):
-        raise InputError(
-            f"{path} is a store of format {facts.get('format_version')}, and this shp-trace reads "
-            f"format {FORMAT_VERSION}. Upgrade shp-trace."
-        )
+    migrate.check_version(facts.get("format_version"), f"{path} is a store")
+    migrate.define_stored(db, f"{path} is a store")
     return facts
 
 
@@ -65,7 +66,9 @@ def create(path: Path) -> None:
     try:
         with duckdb.connect(partial) as new:
             new.execute("CREATE TABLE shp_trace (name VARCHAR, value VARCHAR)")
-            new.execute("INSERT INTO shp_trace VALUES ('format_version', ?)", [FORMAT_VERSION])
+            new.execute(
+                "INSERT INTO shp_trace VALUES ('format_version', ?)", [migrate.FORMAT_VERSION]
+            )
         if not path.exists() or not path.stat().st_size:
             partial.replace(path)
     finally:

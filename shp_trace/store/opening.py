@@ -14,12 +14,11 @@ def open_store(db: duckdb.DuckDBPyConnection, path: Path, model: Model) -> list[
     facts = layout.attach(db, path, write=False)
     if "model_hash" not in facts:
         raise InputError(f"{path} is an empty store. Fill it with `shp-trace ingest`.")
-    tables = {"all_events": "events", "read_problems": "read_problems", "files": "sources"}
+    read = {"all_events": "events", "read_problems": "read_problems", "files": "sources"}
+    tables = {ours: f"stored_{name}" for ours, name in read.items()}
     if facts["model_hash"] == layout.model_hash():
-        tables |= layout.MODELLED
-    db.execute(
-        "".join(f"CREATE VIEW {ours} AS FROM store.{name};" for ours, name in tables.items())
-    )
+        tables |= {ours: f"store.{name}" for ours, name in layout.MODELLED.items()}
+    db.execute("".join(f"CREATE VIEW {ours} AS FROM {name};" for ours, name in tables.items()))
     model.built.update(tables)
     model.known_rates = model.engine.table("FROM store.rates")
     given, model.prices = model.prices, layout.stored_prices(facts)
