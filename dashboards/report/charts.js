@@ -1,159 +1,103 @@
-// Draws the charts. Their text and grid lines take the page's colours, through report.css.
+// What the charts share, and the chart of spend over time.
 
+const SERIES = ["#3b7dd8", "#e8923a", "#2fa58f", "#b569c4", "#c9b032", "#d9627a"];
+const RESTS = { none: "#6e7781", others: "#c3c9d0" };
+const INK = "#1b2129";
 const PRINT_WIDTH = 670;
-const SERIES = ["#3b7dd8", "#e8923a", "#2fa58f", "#b569c4", "#c9b032", "#d9627a", "#6bbbe3"];
-const GREY = "#6e7781";
-const PALE = "#c3c9d0";
-const OUTCOMES = {
-  completed: "#8fb8ee", replayed: "#9fd8cb", exhausted: "#f0c36a", cancelled: "#cdb0e6",
-  failed: "#f09a93", refused: "#d9534f", unfinished: "#b8bfc7",
-};
 
-// Plotly reads tags, links and entities in every label, so all text from a stream goes through this.
+// Plotly reads tags, links and entities in every label, so all text from a log goes through this.
 const plain = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
 const lines = (texts) => texts.filter(Boolean).map(plain).join("<br>");
-const short = (text, length) => {
-  const letters = [...text];
-  return plain(letters.length > length ? `${letters.slice(0, length - 1).join("")}…` : text);
-};
-const colourOf = (outcome) => (Object.hasOwn(OUTCOMES, outcome) ? OUTCOMES[outcome] : "#b8bfc7");
+const dataIn = (element) => JSON.parse(element.querySelector("script.data").textContent);
 
-function draw(element, traces, layout) {
+// The legend is the page's own list, which wraps above the chart where Plotly's would cover it.
+function draw(chart, traces, layout) {
+  const drawn = traces.filter((trace) => trace.x.length);
+  const keys = new Map(drawn.map((trace) => [trace.name, trace]).reverse());
+  const named = drawn.filter((trace) => keys.get(trace.name) === trace);
+  chart.parentNode.querySelector(".legend").replaceChildren(...named.map(legendItem));
   const common = {
     font: { family: getComputedStyle(document.body).fontFamily, size: 12 },
     paper_bgcolor: "rgba(0,0,0,0)",
     plot_bgcolor: "rgba(0,0,0,0)",
-    margin: { l: 8, r: 8, t: 8, b: 8 },
-    hoverlabel: { bgcolor: "#fff", bordercolor: GREY, font: { color: "#1b2129" }, align: "left" },
-    showlegend: true,
-    legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", traceorder: "normal" },
-    width: element.clientWidth,
-  };
-  const config = { displayModeBar: false, showTips: false };
-  return Plotly.react(element, traces, { ...common, ...layout }, config);
-}
-
-function drawSpend(element, { periods, unit, series }) {
-  const traces = series.map((each, index) => ({
-    type: "bar",
-    name: short(each.name, 32),
-    x: each.periods,
-    y: each.usd,
-    hovertext: each.periods.map((at, i) => lines([each.name, periods[at].name, each.shown[i]])),
-    hoverinfo: "text",
-    marker: { color: each.rest === "others" ? PALE : each.rest ? GREY : SERIES[index] },
-  }));
-  const step = Math.ceil(periods.length / 8);
-  const ticks = periods.map((_, index) => index).filter((index) => index % step === 0);
-  const padding = Math.max(0, 8 - periods.length) / 2 + 0.6;
-  return draw(element, traces, {
-    height: 280,
-    barmode: "relative",
-    bargap: 0.15,
-    xaxis: {
-      tickvals: ticks, ticktext: ticks.map((index) => periods[index].tick), title: { text: unit },
-      range: [-padding, periods.length - 1 + padding], automargin: true, fixedrange: true,
-      zeroline: false,
-    },
-    yaxis: { tickprefix: "$", tickformat: ",~g", automargin: true, fixedrange: true },
-  });
-}
-
-function drawIcicle(element, { agents }) {
-  const levels = Math.min(1 + Math.max(...agents.map((each) => (each.paid ? each.level : 0))), 6);
-  const trace = {
-    type: "icicle",
-    ids: agents.map((_, index) => `a${index}`),
-    parents: agents.map((each) => (each.parent === null ? "" : `a${each.parent}`)),
-    labels: agents.map((each) => short(each.name, 32)),
-    values: agents.map((each) => each.usd),
-    branchvalues: "remainder",
-    text: agents.map((each) => plain(each.subtree)),
-    textinfo: "label+text",
-    textposition: "middle left",
-    textfont: { color: "#1b2129" },
-    hovertext: agents.map(describe),
-    hoverinfo: "text",
-    maxdepth: levels,
-    marker: { colors: agents.map((each) => colourOf(each.outcome)), line: { width: 2 } },
-    leaf: { opacity: 1 },
-    tiling: { orientation: "v" },
-    pathbar: { visible: false },
-  };
-  return draw(element, [trace], {
-    height: 48 * levels, margin: { l: 0, r: 0, t: 0, b: 0 }, showlegend: false,
-    uniformtext: { mode: "hide", minsize: 11 },
-  });
-}
-
-function describe(agent) {
-  return lines([agent.name, agent.result, `own ${agent.own}`, `with children ${agent.subtree}`]);
-}
-
-function drawTimeline(element, { agents, calls, unit }) {
-  const rows = agents.map((agent, row) => ({ ...agent, row, hover: describe(agent) }));
-  const traces = [...new Set(rows.map((each) => each.outcome))].flatMap((outcome) => {
-    const those = rows.filter((each) => each.outcome === outcome);
-    const name = short(outcome, 20);
-    const colour = colourOf(outcome);
-    const lasting = those.filter((each) => each.end > each.start);
-    const instant = those.filter((each) => each.end <= each.start);
-    const symbol = outcome === "refused" ? "x" : "square";
-    return [
-      { ...bars(lasting, name, colour, 0.72), legendgroup: name },
-      { ...marks(instant, name, colour, symbol), legendgroup: name, showlegend: !lasting.length },
-    ];
-  });
-  const of = (kind) => calls.filter((call) => call.kind === kind)
-    .map((call) => ({ ...call, hover: lines(call.text) }));
-  traces.push(
-    bars(of("model"), "model call", "#27538f", 0.26),
-    marks(of("tool"), "tool call", "#fff", "diamond"),
-    marks(of("denied"), "denied tool call", "#d9534f", "diamond"),
-  );
-  const end = Math.max(...rows.map((each) => each.end)) || 1;
-  return draw(element, traces.filter((trace) => trace.y.length), {
-    height: 80 + 24 * rows.length,
-    barmode: "overlay",
+    margin: { l: 8, r: 16, t: 8, b: 8 },
+    hoverlabel: { bgcolor: "#fff", bordercolor: RESTS.none, font: { color: INK }, align: "left" },
     hovermode: "closest",
+    showlegend: false,
+    dragmode: false,
+  };
+  return Plotly.react(chart, drawn, { ...common, ...layout }, { displayModeBar: false, showTips: false });
+}
+
+function legendItem({ name, marker, meta }) {
+  const [item, sign] = [document.createElement("li"), document.createElement("span")];
+  sign.textContent = meta?.sign ?? "■";
+  sign.style.color = meta?.colour ?? marker.color;
+  item.append(sign, name);
+  return item;
+}
+
+function drawSpend(card, width) {
+  const { periods, gaps, series: choices } = dataIn(card);
+  const series = choices[card.querySelector("select").value];
+  const chart = card.querySelector(".chart");
+  const place = (period) => periods.indexOf(period);
+  const bars = series.map((each, index) => ({
+    type: "bar",
+    name: each.name,
+    x: each.periods.map(place),
+    y: each.usd,
+    width: 0.85, // Left to itself, Plotly widens a bar to fill the gap to the next.
+    hovertext: each.periods.map((period, at) => lines([each.name, period, each.shown[at]])),
+    hoverinfo: "text",
+    marker: { color: RESTS[each.rest] ?? SERIES[index] },
+  }));
+  const ticks = periods.map((_, index) => index);
+  const step = Math.ceil(periods.length / Math.max(1, Math.floor(width / 130)));
+  const tickvals = ticks.filter((index) => index % step === 0);
+  const padding = Math.max(0, 8 - periods.length) / 2 + 0.6;
+  const top = Math.max(...periods.map((period) => heightOf(series, period)));
+  listSeries(card, series);
+  return draw(chart, [...bars, gapMarks(gaps, series, place)], {
+    width,
+    height: 260,
+    barmode: "relative",
     xaxis: {
-      ticksuffix: ` ${unit}`, tickformat: ",~g", range: [-end / 80, end * 1.015], automargin: true,
-      showgrid: true, zeroline: false,
+      tickvals, ticktext: tickvals.map((index) => periods[index]), ticks: "outside", tickangle: 0,
+      range: [-padding, periods.length - 1 + padding], automargin: true, fixedrange: true,
+      zeroline: false, showgrid: false,
     },
     yaxis: {
-      tickvals: rows.map((each) => each.row), ticktext: rows.map((each) => short(each.name, 24)),
-      range: [rows.length - 0.4, -0.6], automargin: true, fixedrange: true, showgrid: false,
-      zeroline: false,
+      tickprefix: "$", tickformat: top >= 0.1 && top < 10 ? ",.2f" : ",~f", rangemode: "tozero",
+      automargin: true, fixedrange: true,
     },
   });
 }
 
-function placed(items, name) {
-  const hovertext = items.map((each) => each.hover);
-  return { name, y: items.map((each) => each.row), hovertext, hoverinfo: "text" };
+function heightOf(series, period) {
+  return series.reduce((sum, each) => sum + (each.usd[each.periods.indexOf(period)] ?? 0), 0);
 }
 
-function bars(items, name, color, width) {
+// A triangle stands on each bar that is short of the truth, even on one of no height.
+function gapMarks(gaps, series, place) {
   return {
-    ...placed(items, name), type: "bar", orientation: "h", width, marker: { color },
-    base: items.map((each) => each.start), x: items.map((each) => each.end - each.start),
+    type: "scatter",
+    mode: "markers",
+    name: "more, of unknown cost",
+    meta: { sign: "△" },
+    x: gaps.map(place),
+    y: gaps.map((period) => heightOf(series, period)),
+    cliponaxis: false,
+    hovertext: gaps.map((period) => lines([period, "has work of unknown cost"])),
+    hoverinfo: "text",
+    marker: { symbol: "triangle-up-open", size: 11, color: "#b87800", line: { width: 2 } },
   };
 }
 
-function marks(items, name, color, symbol) {
-  return {
-    ...placed(items, name), type: "scatter", mode: "markers", x: items.map((each) => each.start),
-    marker: { color, symbol, size: 9, line: { color: "#1b2129", width: symbol === "x" ? 0 : 1 } },
-  };
-}
-
-function fitCharts(width) {
-  for (const chart of document.querySelectorAll(".js-plotly-plot")) {
-    const wanted = width ?? chart.clientWidth;
-    if (wanted !== chart.layout.width) Plotly.relayout(chart, { width: wanted });
+function listSeries(card, series) {
+  for (const cell of card.querySelectorAll("[data-period]")) {
+    const { period } = cell.dataset;
+    const present = series.filter((each) => each.periods.includes(period));
+    cell.textContent = present.map((each) => `${each.name} ${each.shown[each.periods.indexOf(period)]}`).join(", ");
   }
 }
-
-addEventListener("resize", () => matchMedia("print").matches || fitCharts());
-addEventListener("beforeprint", () => fitCharts(PRINT_WIDTH));
-addEventListener("afterprint", () => fitCharts());

@@ -1,55 +1,80 @@
-// Sorts, filters and shortens the tables that the page already holds.
+// Sorts, filters and shortens the tables. A row that is not shown is only folded, so it still prints.
 
 const collator = new Intl.Collator("en", { numeric: true });
+// Programs show an id with dashes, and a trace id has none.
+const searchable = (text) => text.toLowerCase().replaceAll("-", "");
 
-function enliven(box) {
-  const body = box.querySelector("tbody");
-  const original = [...body.rows];
-  const texts = new Map(original.map((row) => [row, searchable(row)]));
-  const filter = box.querySelector("input");
-  const more = box.querySelector(".more");
-  const count = box.querySelector(".count");
-  let rows = original;
-  let limit = Number(box.dataset.limit);
+class Table {
+  static all = new WeakMap();
 
-  function show() {
-    const words = (filter?.value ?? "").toLowerCase().split(/\s+/);
-    const matching = rows.filter((row) => words.every((word) => texts.get(row).includes(word)));
-    const shown = matching.slice(0, limit);
-    body.replaceChildren(...shown);
-    const filtered = matching.length < rows.length;
-    box.classList.toggle("filtered", filtered);
-    more.hidden = shown.length === matching.length;
-    count.textContent = [
-      filtered && `The filter “${filter.value}” keeps ${matching.length} of ${rows.length} rows.`,
-      !more.hidden && `Showing ${shown.length} of ${matching.length} rows.`,
+  constructor(box) {
+    Table.all.set(box, this);
+    this.box = box;
+    this.body = box.querySelector("tbody");
+    this.original = [...this.body.rows];
+    this.filter = box.querySelector("input");
+    this.more = box.querySelector(".more");
+    this.limit = Number(box.dataset.limit);
+    for (const button of box.querySelectorAll("th button")) {
+      const head = button.parentNode;
+      button.addEventListener("click", () => this.sortBy(head));
+      for (const row of this.original) row.cells[head.cellIndex].dataset.label = button.textContent;
+    }
+    this.filter?.addEventListener("input", () => this.show());
+    this.more.addEventListener("click", () => this.showAll());
+    this.show();
+  }
+
+  matching() {
+    const words = searchable(this.filter?.value ?? "").split(/\s+/).filter(Boolean);
+    const text = (row) => searchable([...row.cells].map((c) => `${c.textContent} ${c.dataset.words ?? ""}`).join(" "));
+    return [...this.body.rows].filter((row) => words.every((word) => text(row).includes(word)));
+  }
+
+  show() {
+    const matching = this.matching();
+    const shown = new Set(matching.slice(0, this.limit));
+    for (const row of this.original) row.classList.toggle("folded", !shown.has(row));
+    const filtered = matching.length < this.original.length;
+    this.box.classList.toggle("filtered", filtered);
+    this.more.hidden = shown.size === matching.length;
+    this.box.querySelector(".count").textContent = [
+      filtered && `The filter “${this.filter.value}” keeps ${matching.length} of ${this.original.length} rows.`,
+      !this.more.hidden && `Showing ${shown.size} of ${matching.length} rows.`,
     ].filter(Boolean).join(" ");
   }
 
+  // The button goes away, so the focus moves to the first row that it revealed.
+  showAll() {
+    const first = this.matching()[this.limit];
+    this.limit = Infinity;
+    this.show();
+    focusOn(first);
+  }
+
+  reveal(row) {
+    if (!row.matches(".folded")) return;
+    if (!this.matching().includes(row)) this.filter.value = "";
+    this.limit = Infinity;
+    this.show();
+  }
+
   // A third click gives back the first order, which for agents is the order of the tree.
-  function sortBy(head) {
+  sortBy(head) {
     const turns = head.matches(".number") ? ["descending", "ascending"] : ["ascending", "descending"];
     const order = turns[turns.indexOf(head.ariaSort) + 1];
     for (const other of head.parentNode.cells) other.ariaSort = null;
     head.ariaSort = order ?? null;
-    box.classList.toggle("sorted", Boolean(order));
-    rows = order ? sorted(original, head.cellIndex, order === "ascending" ? 1 : -1) : original;
-    show();
+    this.box.classList.toggle("sorted", Boolean(order));
+    const sign = order === "ascending" ? 1 : -1;
+    this.body.append(...(order ? sorted(this.original, head.cellIndex, sign) : this.original));
+    this.show();
   }
-
-  for (const button of box.querySelectorAll("th button")) {
-    button.addEventListener("click", () => sortBy(button.parentNode));
-  }
-  filter?.addEventListener("input", show);
-  more.addEventListener("click", () => {
-    limit = Infinity;
-    show();
-  });
-  show();
 }
 
-function searchable(row) {
-  return [...row.cells].map((cell) => cell.textContent).join(" ").toLowerCase();
+function focusOn(element) {
+  element.tabIndex = -1;
+  element.focus({ preventScroll: true });
 }
 
 // A number's cell carries its exact value. One without a value goes last, whichever the order.

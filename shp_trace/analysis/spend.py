@@ -29,7 +29,7 @@ KEYS = [*_COLUMNS, *_PERIODS, f"{_LABEL}NAME"]
 # No time zone in use has an offset that is not a whole number of these.
 _QUARTER_HOUR_NS = 900 * 10**9
 _MONEY = pa.decimal128(38, 9)
-_LEFT_OUT = ("unpriced_calls", "unknown_calls", "unknown_cost_agents")
+LEFT_OUT = ("unpriced_calls", "unknown_calls", "unknown_cost_agents")
 
 
 def parse_keys(given: str | Iterable[str]) -> list[str]:
@@ -157,7 +157,7 @@ def _change(now: dict[str, Any], was: dict[str, Any]) -> dict[str, Any]:
     previous = {
         "previous_usd": was["usd"],
         "previous_calls": was["calls"],
-        "previous_left_out": sum(was[name] for name in _LEFT_OUT),
+        "previous_left_out": sum(was[name] for name in LEFT_OUT),
     }
     if now["usd"] is None or was["usd"] is None:
         return previous

@@ -25,7 +25,8 @@ def amount_in_words(usd: Decimal | int | None, certainty: str | None = None) -> 
 def amount_in(row: Mapping[str, Any], column: str) -> str:
     """Write one of a row's amounts with its own certainty: `own_usd` has `own_certainty`."""
     prefix = "" if column == "total_usd" else column.removesuffix("usd")
-    return amount(row[column], row.get(f"{prefix}certainty"))
+    partial = "at_least" if row.get(f"{prefix}left_out") else None
+    return amount(row[column], row.get(f"{prefix}certainty", partial))
 
 
 def _marked(usd: Decimal | int | None, certainty: str | None, marks: Mapping[str, str]) -> str:

@@ -17,11 +17,11 @@ def titled(agent: Row) -> str:
 
 
 def tree_name(tree: Row) -> str:
-    """Give a tree's title or else, since many share a name, the start of its trace id too."""
-    return str(tree.get("title") or f"{tree['name'] or UNNAMED} {short_id(tree)}".strip())
+    return str(tree.get("title") or tree["name"] or UNNAMED)
 
 
 def short_id(row: Row) -> str:
+    """Give the start of a trace id, which tells like-named trees apart and which --trace takes."""
     return str(row["trace_id"] or "")[:_SHORT_ID]
 
 

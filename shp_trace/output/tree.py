@@ -82,9 +82,7 @@ def _shown(branch: str, agent: Row) -> Row:
         "count may be low": agent["incomplete"],
         f"depth {agent['depth']}": agent["depth"] > _MOST_INDENTS,
     }
-    sure = {f"{p}_certainty": "at_least" for p in ("own", "subtree") if agent[f"{p}_left_out"]}
     return {
-        **sure,
         **agent,
         "agent": branch + name_of(agent),
         "title": (agent["kind"] == "dispatch" and agent.get("title")) or "",

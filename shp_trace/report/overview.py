@@ -5,14 +5,14 @@ from datetime import date, timedelta
 from decimal import Decimal
 from typing import Any
 
-from shp_trace.analysis.spend import parse_labels, spend
-from shp_trace.core.money import dollars
+from shp_trace.analysis.spend import LEFT_OUT, parse_labels, spend
 from shp_trace.engine.model import Model
+from shp_trace.output.amounts import amount
+from shp_trace.output.names import key_text
 from shp_trace.output.rows import Row
 
 MOST_ROWS = 200
 _MOST_LABELS, _MOST_SERIES, _MOST_DAYS = 4, 6, 92
-NO_NAME = "(none)"
 
 
 def breakdowns(model: Model) -> list[Row]:
@@ -36,39 +36,43 @@ def breakdowns(model: Model) -> list[Row]:
 
 def over_time(model: Model, tables: list[Row]) -> Row | None:
     """Give the chart of spend by day, or by month where days would be too many."""
-    days = [date.fromisoformat(day) for day in spend(model, ["day"])["day"].to_pylist() if day]
+    by_day = spend(model, ["day"])
+    days = [date.fromisoformat(day) for day in by_day["day"].to_pylist() if day]
     if not days:
         return None
     between = [days[0] + timedelta(n) for n in range((days[-1] - days[0]).days + 1)]
     unit = "day" if len(between) <= _MOST_DAYS else "month"
     names = list(dict.fromkeys(day.isoformat()[: 10 if unit == "day" else 7] for day in between))
-    return {
-        "unit": f"{unit} ({model.scope.zone})",
-        "periods": [{"name": name, "tick": name} for name in names],
-        "series": {table["key"]: _series(model, unit, names, table) for table in tables},
+    totals = by_day if unit == "day" else spend(model, [unit])
+    rows = [row | {"period": row[unit]} for row in totals.to_pylist() if row[unit]]
+    chart = {
+        "periods": names,
+        # A period whose calls have no price must not look like one with no calls.
+        "gaps": [row["period"] for row in rows if any(row[name] for name in LEFT_OUT)],
+        "series": {table["key"]: _series(model, unit, table) for table in tables},
     }
+    return {"unit": unit, "periods": names, "rows": rows, "chart": chart}
 
 
-def _series(model: Model, unit: str, periods: list[str], table: Row) -> list[Row]:
+def _series(model: Model, unit: str, table: Row) -> list[Row]:
     key = table["key"]
     named = [row[key] for row in table["rows"] if row[key] is not None and row["usd"]][
         :_MOST_SERIES
     ]
-    place = {name: index for index, name in enumerate(periods)}
-    sums: dict[Any, dict[int, Decimal]] = {
+    sums: dict[Any, dict[str, Decimal]] = {
         name: defaultdict(Decimal) for name in (*named, None, ...)
     }
     for row in spend(model, [unit, key]).to_pylist():
         if row[unit] and row["usd"]:
-            sums[row[key] if row[key] in sums else ...][place[row[unit]]] += row["usd"]
-    rests = {None: NO_NAME, ...: "others"}
+            sums[row[key] if row[key] in sums else ...][row[unit]] += row["usd"]
+    rests = {None: key_text(key, None), ...: "others"}
     return [
         {
             "name": rests.get(name, name),
-            "rest": rests.get(name),
+            "rest": {None: "none", ...: "others"}.get(name),
             "periods": list(amounts),
             "usd": list(amounts.values()),
-            "shown": [dollars(usd) for usd in amounts.values()],
+            "shown": [amount(usd) for usd in amounts.values()],
         }
         for name, amounts in sums.items()
         if amounts

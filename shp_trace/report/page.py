@@ -1,10 +1,11 @@
-"""Puts the report together as one HTML file."""
+"""Puts the report together as one HTML file.
+
+A section is a template that `report.html` lists, and a function here that gives its values.
+"""
 
 import base64
 import hashlib
-from collections.abc import Iterable, Iterator
 from importlib.resources import files
-from itertools import groupby, islice
 from typing import Any
 
 import jinja2
@@ -13,66 +14,102 @@ from markupsafe import Markup
 from shp_trace import __version__
 from shp_trace.analysis import audit, caveats
 from shp_trace.core.json import to_json
-from shp_trace.core.money import dollars
 from shp_trace.core.prices.catalog import SOURCE
 from shp_trace.core.text import counted, printable
 from shp_trace.engine.model import Model
+from shp_trace.output import amounts, names
 from shp_trace.output.rows import Row, rows_of
 from shp_trace.output.summary import OUTCOMES, total_text
-from shp_trace.report import overview, trees
+from shp_trace.report import card, findings, overview, trees
 
-_MOST_PER_CHECK, _MOST_CHARS = 40, 300
+_MOST_CHARS, _MOST_REFUSALS = 600, 1000
 _ASSETS = files("shp_trace.dashboards.report")
+_SCRIPTS = ("tables", "charts", "timeline", "page")
 
 
 def render(model: Model, notes: list[str], command: str) -> str:
     """`command` is the one that makes this report again."""
+    values = _totals(model, notes) | _spend(model) | _audit(model) | _refusals(model)
+    values |= _inputs(model, command) | _assets()
+    return _template(model).render(values)
+
+
+def _totals(model: Model, notes: list[str]) -> Row:
     summary = model.rows("SELECT * FROM summary")[0]
-    found, coverage = (table.to_pylist() for table in audit.audit(model, {}, None))
-    shown_trees, other_trees = trees.choose_trees(model, found)
+    period = model.rows("SELECT min(time_ns) AS first_ns, max(time_ns) AS last_ns FROM records")
+    return {
+        "summary": summary,
+        "total": total_text(summary),
+        "outcomes": OUTCOMES,
+        "caveats": [*caveats.left_out(model, summary), *caveats.unread(model), *notes],
+        "period": period[0],
+        "scope": model.scope,
+    }
+
+
+def _spend(model: Model) -> Row:
     breakdowns = overview.breakdowns(model)
-    refusals = model.table(
-        f"SELECT * FROM refusals ORDER BY time DESC, file, line LIMIT {overview.MOST_ROWS}"
-    )
-    period = model.rows("SELECT min(time_ns) AS first_ns, max(time_ns) AS last_ns FROM records")[0]
+    return {"breakdowns": breakdowns, "over_time": overview.over_time(model, breakdowns)}
+
+
+def _audit(model: Model) -> Row:
+    """The findings and the trees, which link to each other."""
+    table, coverage = audit.audit(model, {}, None)
+    found = findings.placed(model, table)
+    shown_trees, other_trees = trees.choose_trees(model, found)
+    return {
+        "severities": {
+            name: sum(f["severity"] == name for f in found) for name in audit.SEVERITIES
+        },
+        "findings": findings.first_of_each(found),
+        "coverage": coverage.to_pylist(),
+        "trees": shown_trees,
+        "other_trees": other_trees,
+    }
+
+
+def _refusals(model: Model) -> Row:
+    latest = f"SELECT * FROM refusals ORDER BY time DESC, file, line LIMIT {_MOST_REFUSALS}"
+    return {
+        "codes": model.rows(model.queries["refusals_by_code"].sql),
+        "refusals": list(rows_of(model.table(latest), model.scope.zone)),
+    }
+
+
+def _inputs(model: Model, command: str) -> Row:
+    # One hash stands for all the inputs, however many are listed.
+    hashes = sorted(model.table("SELECT sha256 FROM sources").column(0).to_pylist())
+    lines = "".join(f"{each}\n" for each in hashes)
+    return {
+        "sources": model.rows(f"SELECT * FROM sources ORDER BY file LIMIT {overview.MOST_ROWS}"),
+        "inputs": {"count": len(hashes), "sha256": hashlib.sha256(lines.encode()).hexdigest()},
+        "prices": model.prices.name,
+        "prices_hash": hashlib.sha256(model.prices.text.encode()).hexdigest(),
+        "catalog": SOURCE,
+        "stored_rates": model.known_rates is not None,
+        "version": __version__,
+        "command": command,
+    }
+
+
+def _assets() -> Row:
     scripts = [files("plotly").joinpath("package_data", "plotly.min.js").read_text("utf-8")]
-    scripts += [
-        _ASSETS.joinpath(f"{n}.js").read_text("utf-8") for n in ("tables", "charts", "page")
-    ]
-    return _template(model).render(
-        summary=summary,
-        total=total_text(summary),
-        outcomes=OUTCOMES,
-        caveats=[*caveats.left_out(model, summary), *caveats.unread(model), *notes],
-        period=period,
-        scope=model.scope,
-        breakdowns=breakdowns,
-        over_time=overview.over_time(model, breakdowns),
-        trees=shown_trees,
-        other_trees=other_trees,
-        card_of={tree["trace_id"]: n for n, tree in reversed(list(enumerate(shown_trees, 1)))},
-        codes=model.rows(model.queries["refusals_by_code"].sql),
-        refusals=list(rows_of(refusals, model.scope.zone)),
-        severities={name: sum(f["severity"] == name for f in found) for name in audit.SEVERITIES},
-        findings=list(_first_of_each(found)),
-        coverage=coverage,
-        sources=model.rows(f"SELECT * FROM sources ORDER BY file LIMIT {overview.MOST_ROWS}"),
-        inputs=_inputs(model),
-        prices=model.prices.name,
-        prices_hash=hashlib.sha256(model.prices.text.encode()).hexdigest(),
-        catalog=SOURCE,
-        stored_rates=model.known_rates is not None,
-        version=__version__,
-        command=command,
-        css=Markup(_ASSETS.joinpath("report.css").read_text("utf-8")),
-        scripts=[Markup(script) for script in scripts],
-        script_hashes=" ".join(map(_policy_source, scripts)),
-    )
+    scripts += [_asset(f"{name}.js") for name in _SCRIPTS]
+    digests = (hashlib.sha256(script.encode()).digest() for script in scripts)
+    return {
+        "css": Markup("\n".join(_asset(f"{name}.css") for name in ("report", "phone", "print"))),
+        "scripts": [Markup(script) for script in scripts],
+        "script_hashes": " ".join(f"'sha256-{base64.b64encode(d).decode()}'" for d in digests),
+    }
+
+
+def _asset(name: str) -> str:
+    return _ASSETS.joinpath(name).read_text("utf-8")
 
 
 def _template(model: Model) -> jinja2.Template:
     environment = jinja2.Environment(
-        loader=jinja2.FunctionLoader(lambda name: _ASSETS.joinpath(name).read_text("utf-8")),
+        loader=jinja2.FunctionLoader(_asset),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
@@ -80,9 +117,15 @@ def _template(model: Model) -> jinja2.Template:
     )
     environment.filters |= {
         "text": lambda text, absent="": absent if text is None else _text(str(text)),
-        "usd": lambda amount: "unknown" if amount is None else dollars(amount),
+        "usd": amounts.amount,
+        "amount_in": amounts.amount_in,
+        "name_of": names.name_of,
+        "tree_name": names.tree_name,
+        "short_id": names.short_id,
+        "key_text": names.key_text,
         "number": "{:,}".format,
         "counted": counted,
+        "duration": card.duration,
         "time": lambda ns: "" if ns is None else f"{model.scope.local(ns):%Y-%m-%d %H:%M}",
         "data": lambda value: Markup(to_json(_tamed(value)).replace("<", "\\u003c")),
     }
@@ -99,19 +142,3 @@ def _tamed(value: Any) -> Any:
     if isinstance(value, list):
         return [_tamed(item) for item in value]
     return printable(value[:100]) if isinstance(value, str) else value
-
-
-def _first_of_each(findings: Iterable[Row]) -> Iterator[Row]:
-    for _, group in groupby(findings, lambda finding: (finding["severity"], finding["check"])):
-        yield from islice(group, _MOST_PER_CHECK)
-
-
-def _inputs(model: Model) -> Row:
-    """One hash stands for all the inputs, however many are listed."""
-    hashes = sorted(model.table("SELECT sha256 FROM sources").column(0).to_pylist())
-    lines = "".join(f"{each}\n" for each in hashes)
-    return {"count": len(hashes), "sha256": hashlib.sha256(lines.encode()).hexdigest()}
-
-
-def _policy_source(script: str) -> str:
-    return f"'sha256-{base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()}'"

@@ -1,34 +1,39 @@
-"""Chooses the trees that the report shows, and gathers each one's card."""
+"""Chooses the trees that the report shows, and gathers what each one's card needs."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
+from collections.abc import Iterable
 from decimal import Decimal
 
 import pyarrow as pa
 
 from shp_trace.engine.model import Model
-from shp_trace.output.amounts import amount
-from shp_trace.output.names import name_of
 from shp_trace.output.rows import Row
-from shp_trace.output.tree import branches, outcome_of
-from shp_trace.report.matrix import matrix
+from shp_trace.report.card import card
 
-MOST_DEAREST, MOST_FLAGGED, MOST_AGENTS, MOST_CALLS = 30, 20, 40, 200
-_UNITS = (("h", 3600 * 10**9), ("min", 60 * 10**9), ("s", 10**9), ("ms", 10**6))
+MOST_DEAREST, MOST_FLAGGED, MOST_AGENTS, MOST_CALLS, _MOST_WORDS = 30, 20, 40, 200, 300
 _SAME_TREE = "{0}.trace_id IS NOT DISTINCT FROM s.trace_id AND {0}.tree_id = s.tree_id"
+_SHOWN_AGENTS = f"all_agents a SEMI JOIN shown_trees s ON {_SAME_TREE.format('a')}"
+
+Key = tuple[str | None, str]
 
 
 def choose_trees(model: Model, findings: list[Row]) -> tuple[list[Row], Row]:
-    """Give the dearest and the flagged trees with their cards, and what is left out."""
+    """Give the dearest and the flagged trees with their cards, and what is left out.
+
+    Each finding about one of them gets its `link`.
+    """
     trees = model.rows(
         f"SELECT t.* FROM all_trees t SEMI JOIN trees_in_scope s ON {_SAME_TREE.format('t')} "
         "ORDER BY t.usd DESC NULLS LAST, t.start_ns, t.trace_id, t.tree_id"
     )
-    flags = Counter((f["trace_id"], f["severity"]) for f in findings if f["trace_id"])
+    found = defaultdict(list)
+    for finding in findings:
+        found[finding["tree"]].append(finding)
     for tree in trees:
-        tree["violations"] = flags[tree["trace_id"], "violation"]
-        tree["warnings"] = flags[tree["trace_id"], "warning"]
-    cheaper = trees[MOST_DEAREST:]
-    flagged = [tree for tree in cheaper if tree["violations"] or tree["warnings"]]
+        tree["findings"] = found[key_of(tree)]
+        severities = [finding["severity"] for finding in tree["findings"]]
+        tree |= {f"{name}s": severities.count(name) for name in ("violation", "warning")}
+    flagged = [tree for tree in trees[MOST_DEAREST:] if tree["violations"] or tree["warnings"]]
     flagged.sort(key=lambda tree: not tree["violations"])
     shown = trees[:MOST_DEAREST] + flagged[:MOST_FLAGGED]
     _add_cards(model, shown)
@@ -40,6 +45,10 @@ def choose_trees(model: Model, findings: list[Row]) -> tuple[list[Row], Row]:
     return shown, left_out
 
 
+def key_of(row: Row) -> Key:
+    return row["trace_id"], row["tree_id"]
+
+
 def _usd(trees: list[Row]) -> Decimal:
     return Decimal(sum(tree["usd"] or 0 for tree in trees))
 
@@ -47,20 +56,45 @@ def _usd(trees: list[Row]) -> Decimal:
 def _add_cards(model: Model, trees: list[Row]) -> None:
     keys = {c: pa.array([tree[c] for tree in trees], pa.string()) for c in ("trace_id", "tree_id")}
     model.engine.put("shown_trees", pa.table(keys))
-    # A parent's subtree costs no less than its child's, so no child is chosen without its parent.
-    agents = model.rows(
-        f"""SELECT a.*, c.grants, c.guards,
-            count(*) OVER (PARTITION BY a.trace_id, a.tree_id) AS agents
-        FROM all_agents a SEMI JOIN shown_trees s ON {_SAME_TREE.format("a")}
-        LEFT JOIN capability_sets c ON a.agent_id = c.agent_id
-        QUALIFY row_number() OVER (PARTITION BY a.trace_id, a.tree_id
-            ORDER BY coalesce(a.subtree_usd, 0) DESC, a.depth, a.start_ns, a.agent_id
-        ) <= {MOST_AGENTS}
-        ORDER BY a.start_ns, a.agent_id"""
+    members = _by_tree(
+        model.rows(
+            "SELECT a.trace_id, a.tree_id, a.agent_id, a.parent_id, a.agent, a.file "
+            f"FROM {_SHOWN_AGENTS} "
+            "ORDER BY coalesce(a.subtree_usd, 0) DESC, a.depth, a.start_ns, a.agent_id"
+        )
     )
-    ids = pa.array([agent["agent_id"] for agent in agents], pa.int64())
-    model.engine.put("shown_agents", pa.table({"agent_id": ids}))
-    calls = model.rows(
+    ids = [id for tree in trees for id in _chosen(members[key_of(tree)], tree["findings"])]
+    model.engine.put("shown_agents", pa.table({"agent_id": pa.array(ids, pa.int64())}))
+    agents = _by_tree(
+        model.rows(
+            "SELECT a.*, c.grants, c.guards FROM all_agents a "
+            "SEMI JOIN shown_agents s ON a.agent_id = s.agent_id "
+            "LEFT JOIN capability_sets c ON a.agent_id = c.agent_id ORDER BY a.start_ns, a.agent_id"
+        )
+    )
+    calls = _by_tree(_calls(model))
+    for number, tree in enumerate(trees, 1):
+        key = key_of(tree)
+        tree["anchor"] = f"tree-{number}"
+        tree["more_agents"] = len(members[key]) - len(agents[key])
+        tree["words"] = _words(tree, [*agents[key], *members[key]])
+        tree |= card(tree, agents[key], calls[key])
+
+
+def _chosen(dearest_first: list[Row], findings: list[Row]) -> set[int]:
+    """Give the dearest agents and those with the gravest findings, each with its ancestors."""
+    parents = {agent["agent_id"]: agent["parent_id"] for agent in dearest_first}
+    flagged = dict.fromkeys(f["agent_id"] for f in findings if f["agent_id"] is not None)
+    chosen: set[int] = set()
+    for id in [*list(parents)[:MOST_AGENTS], *list(flagged)[:MOST_AGENTS]]:
+        while id is not None and id not in chosen:
+            chosen.add(id)
+            id = parents[id]
+    return chosen
+
+
+def _calls(model: Model) -> list[Row]:
+    return model.rows(
         f"""WITH made AS (
             SELECT c.trace_id, a.tree_id, c.agent_id, 'model' AS kind, c.model AS name,
                 CAST(NULL AS VARCHAR) AS code, p.start_ns, p.end_ns
@@ -79,60 +113,16 @@ def _add_cards(model: Model, trees: list[Row]) -> None:
             ORDER BY m.kind <> 'denied', m.start_ns, m.agent_id) <= {MOST_CALLS}
         ORDER BY m.start_ns, m.agent_id, m.kind"""
     )
-    members: dict[tuple[str, str], tuple[list[Row], list[Row]]] = defaultdict(lambda: ([], []))
-    for index, rows in enumerate((agents, calls)):
-        for row in rows:
-            members[row["trace_id"], row["tree_id"]][index].append(row)
-    for tree in trees:
-        tree |= _card(tree, *members[tree["trace_id"], tree["tree_id"]])
 
 
-def _card(tree: Row, members: list[Row], calls: list[Row]) -> Row:
-    agents = [agent for _, agent in branches(members)]
-    row_of = {agent["agent_id"]: row for row, agent in enumerate(agents)}
-    start = tree["start_ns"] or 0
-    end = max([tree["end_ns"] or 0, *(call["end_ns"] for call in calls)])
-    unit, unit_ns = next((each for each in _UNITS if end - start >= 3 * each[1]), _UNITS[-1])
+def _by_tree(rows: Iterable[Row]) -> dict[Key, list[Row]]:
+    grouped = defaultdict(list)
+    for row in rows:
+        grouped[key_of(row)].append(row)
+    return grouped
 
-    def at(ns: int | None, absent: int) -> float:
-        return round(((ns or absent) - start) / unit_ns, 4)
 
-    below: dict[int, Decimal] = defaultdict(Decimal)
-    for agent in agents:
-        below[agent["parent_id"]] += agent["subtree_usd"] or 0
-        parent = row_of.get(agent["parent_id"])
-        agent["level"] = 0 if parent is None else agents[parent]["level"] + 1
-        agent["name"], agent["result"] = name_of(agent), outcome_of(agent)
-        agent["own"], agent["subtree"] = (amount(agent[f"{p}_usd"]) for p in ("own", "subtree"))
-    charted = [
-        {
-            **{name: agent[name] for name in ("name", "result", "own", "subtree", "level")},
-            "outcome": agent["outcome"] or "not recorded",
-            "parent": row_of.get(agent["parent_id"]),
-            # The children that are not shown count as their parent's own, so that widths are true.
-            "usd": (agent["subtree_usd"] or 0) - below[agent["agent_id"]],
-            "paid": bool(agent["subtree_usd"]),
-            "start": at(agent["start_ns"], start),
-            "end": at(agent["end_ns"], end),
-        }
-        for agent in agents
-    ]
-    marks = [
-        {
-            "kind": call["kind"],
-            "row": row_of[call["agent_id"]],
-            "start": at(call["start_ns"], start),
-            # A call that is logged at one instant still gets a sliver.
-            "end": at(max(call["end_ns"], call["start_ns"] + (end - start) // 400), end),
-            "text": [call["name"], call["code"]],
-        }
-        for call in calls
-        if call["agent_id"] in row_of
-    ]
-    return {
-        "agents": agents,
-        "more_agents": members[0]["agents"] - len(agents),
-        "more_calls": calls[0]["calls"] - len(calls) if calls else 0,
-        "chart": {"agents": charted, "calls": marks, "unit": unit},
-        "matrix": matrix(agents),
-    }
+def _words(tree: Row, agents: list[Row]) -> list[str]:
+    """Give what the filter finds a tree by, beyond the text of its row."""
+    said = (agent.get(name) for agent in agents for name in ("agent", "title", "file"))
+    return list(dict.fromkeys(filter(None, (*key_of(tree), *said))))[:_MOST_WORDS]

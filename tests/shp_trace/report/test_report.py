@@ -1,44 +1,14 @@
 """The report, in a real browser."""
 
 import hashlib
-import shutil
-from contextlib import contextmanager
 
 import pytest
-from playwright.sync_api import sync_playwright
 
 from benchmarks.generate import Trees, write
+from tests.support.browser import first_cells, opened
 from tests.support.streams import Stream, one_call
 
 HOSTILE = "</script></template><img src=x onerror=alert(1)><a href='http://127.0.0.1:9'>{{7*7}}</a>"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (path := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("Chromium is not installed")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
-
-
-@contextmanager
-def opened(browser, path, **options):
-    """Fails on any console message, dialog, or request beyond the file itself."""
-    page, events = browser.new_page(offline=True, **options), []
-    for kind in ("console", "pageerror", "dialog"):
-        page.on(kind, lambda event: events.append(event))
-    page.on(
-        "request", lambda request: request.url.startswith(path.as_uri()) or events.append(request)
-    )
-    page.goto(path.as_uri())
-    page.wait_for_selector("body.ready")
-    yield page
-    page.close()
-    assert events == []
-
-
-def first_cells(table):
-    return table.locator("tbody td:first-child").all_inner_texts()
 
 
 def test_the_demos_report_shows_its_figures_and_how_to_make_it_again(browser, demo, ask):
