@@ -73,11 +73,18 @@ def _add_cards(model: Model, trees: list[Row]) -> None:
         )
     )
     calls = _by_tree(_calls(model))
+    # A child starts in its parent's file, and may do its work in one of its own.
+    files = _by_tree(
+        model.rows(
+            "SELECT DISTINCT c.trace_id, c.tree_id, c.file FROM all_charges c "
+            f"SEMI JOIN shown_trees s ON {_SAME_TREE.format('c')} ORDER BY c.file"
+        )
+    )
     for number, tree in enumerate(trees, 1):
         key = key_of(tree)
         tree["anchor"] = f"tree-{number}"
         tree["more_agents"] = len(members[key]) - len(agents[key])
-        tree["words"] = _words(tree, [*agents[key], *members[key]])
+        tree["words"] = _words(tree, [*agents[key], *files[key], *members[key]])
         tree |= card(tree, agents[key], calls[key])
 
 
@@ -122,7 +129,7 @@ def _by_tree(rows: Iterable[Row]) -> dict[Key, list[Row]]:
     return grouped
 
 
-def _words(tree: Row, agents: list[Row]) -> list[str]:
+def _words(tree: Row, rows: list[Row]) -> list[str]:
     """Give what the filter finds a tree by, beyond the text of its row."""
-    said = (agent.get(name) for agent in agents for name in ("agent", "title", "file"))
+    said = (row.get(name) for row in rows for name in ("agent", "title", "file"))
     return list(dict.fromkeys(filter(None, (*key_of(tree), *said))))[:_MOST_WORDS]

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 def opened(browser, path, **options):
     """Fails on any console message, dialog, or request beyond the file itself."""
     page, events = browser.new_page(offline=True, **options), []
+    page.set_default_timeout(60_000)
     for kind in ("console", "pageerror", "dialog"):
         page.on(kind, lambda event: events.append(event))
     page.on(

@@ -125,6 +125,7 @@ def test_a_transcripts_calls_are_ticks_within_their_agents(desktop):
 
 
 def test_a_findings_link_marks_its_agent_and_back_returns(desktop):
+    desktop.locator("#findings input").first.fill("culprit")
     finding = desktop.locator("#findings tr", has_text="wider_child").first
     finding.locator("a").click()
     marked = desktop.locator(".marked")
