@@ -7,6 +7,7 @@ column is one row of `DATA`.
 from typing import NamedTuple
 
 SCHEMA_VERSION = 1
+TITLE_CHARS = 80
 
 TEXT, FLAG, TEXTS = "VARCHAR", "BOOLEAN", "VARCHAR[]"
 NUMBER, COUNT, USD = "INTEGER", "BIGINT", "DECIMAL(18, 9)"
@@ -53,6 +54,8 @@ HEAD = (
 
 _COLUMNS = (
     Field("agent", "agent", TEXT, "The agent's name"),
+    Field("title", "title", TEXT, "The short name or description that its program logged"),
+    Field("conversationId", "conversation_id", TEXT, "Its program's id, if not the trace id"),
     Field("depth", "depth", NUMBER, "The depth that the record states"),
     Field("outcome", "outcome", TEXT, "How the agent ended"),
     Field("policy", "policy", TEXT, "The verdict on a tool call before it ran"),

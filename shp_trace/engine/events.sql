@@ -36,6 +36,7 @@ SELECT
     CASE WHEN parentRunId <> '' THEN lower(parentRunId) END AS parent_run_id,
     CASE WHEN $data THEN coalesce(nullif(data::VARCHAR, 'null'), '{}') END AS data,
     $columns,
+    $title AS title,
     CASE WHEN costKnown IS DISTINCT FROM 'false'
         THEN try_cast(coalesce(totalUSD, costUSD) AS DECIMAL(18, 9)) END AS cost_usd,
     CASE WHEN $cleaned THEN try_cast(pricedUSD AS DECIMAL(18, 9)) END AS priced_usd,
@@ -50,6 +51,7 @@ SELECT
             OR (policy = 'denied' AND code IS NULL)
             OR ("type" = 'tool.result' AND starts_with(preview, '{"denied":'))
             OR pricedUSD IS NOT NULL
+            OR regexp_matches(coalesce(title, description), $secret_hint)
             OR $bad_numbers
             -- With no field that we know, data may be no object at all.
             OR ("type" = 'usage' AND model IS NULL AND promptTokens IS NULL)

@@ -11,13 +11,14 @@ from shp_trace.core import schema
 from shp_trace.core.redaction import SECRET_HINT
 from shp_trace.engine.batches import POSITION_BITS
 from shp_trace.engine.text import fill
+from shp_trace.engine.titles import as_title_sql
 from shp_trace.readers.decoding import BadLine, parse_line
 from shp_trace.readers.protocol import Part, Place, Sink
 from shp_trace.readers.stream import records
 
 # events.sql works these columns out itself, and reads these other fields.
-_BY_HAND = {"cost_usd", "priced_usd", "preference", "step"}
-_ALSO_READ = "costKnown callId iteration preview".split()
+_BY_HAND = {"cost_usd", "priced_usd", "preference", "step", "title"}
+_ALSO_READ = "costKnown callId description iteration preview".split()
 _EXPRESSIONS = {schema.TEXT: "nullif({}, '')", schema.FLAG: "{} = 'true'"}
 # A flat object of known fields, as DuckDB writes one. A pattern is ten times as quick as its keys.
 _SCALAR = r""""(?:[^"\\]|\\.)*"|-?[0-9.]{1,30}(?:[eE][+-]?[0-9]{1,2})?|true|false|null"""
@@ -59,6 +60,7 @@ def events_from(wanted: frozenset[Part], *, cleaned: bool) -> str:
         position_bits=POSITION_BITS,
     )
     sql = sql.replace("$bad_numbers", _bad_numbers()).replace("$columns", columns)
+    sql = sql.replace("$title", as_title_sql("coalesce(title, description)"))
     lines = f"SELECT *{added}{'' if cleaned else ', line AS position'} FROM given"
     return f"WITH lines AS ({lines}) FROM ({sql})"
 

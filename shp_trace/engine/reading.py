@@ -38,6 +38,7 @@ class Reading:
     progress: Progress = field(default_factory=lambda: Progress(show=False))
     workers: int = 1
     tools: bool = True
+    titles: bool = True
 
     @property
     def wanted(self) -> frozenset[Part]:
@@ -46,6 +47,7 @@ class Reading:
             "data": self.data,
             "content": self.include_content,
             "hashes": self.hashes,
+            "titles": self.titles,
         }
         return frozenset(part for part, is_wanted in parts.items() if is_wanted)
 

@@ -17,6 +17,7 @@ from shp_trace.core.identity import derived_id
 from shp_trace.core.redaction import SECRET_HINT, secrets_in
 from shp_trace.core.schema import COUNTS
 from shp_trace.engine import batches
+from shp_trace.engine.titles import as_title
 from shp_trace.readers.decoding import BadLine, encode, parse_line, time_ns
 from shp_trace.readers.protocol import Agent, Call, Doubt, Part, Place, Source, ToolUse
 from shp_trace.readers.stream.records import MAX_COUNT, check_numbers
@@ -53,6 +54,7 @@ class ArrowSink:
     def conversation(self, id: str, ended_ns: int = 0, forked: bool = False) -> None:
         plain = id.replace("-", "").lower()
         trace = self._trace = plain if _HEX_ID.fullmatch(plain) else derived_id(id, 32)
+        self._conversation = None if trace == plain else id
         self._span: Callable[[str], str] = lambda key: derived_id(f"{trace}:{key}")
         self._agent_span: Callable[[str], str] = lru_cache(None)(
             lambda key: derived_id(f"{trace}:agent:{key}")
@@ -60,7 +62,7 @@ class ArrowSink:
         self._preference: int | None = forked * _STEP + ended_ns // 10**9
 
     def trace(self, trace_id: str) -> None:
-        self._trace, self._preference = trace_id, None
+        self._trace, self._preference, self._conversation = trace_id, None, None
         self._span = self._agent_span = str
         self._of_parts.clear()
 
@@ -70,7 +72,10 @@ class ArrowSink:
         place = span, parent, agent.copy_key, agent.secondary
         start = {
             "agent": agent.name,
+            # Redacted before it is cut, since part of a secret would not be known for one.
+            "title": as_title(secrets_in(agent.title or agent.description, set())),
             "description": agent.description,
+            "conversationId": None if agent.parent else self._conversation,
             "project": agent.project,
             "labels": json.dumps(agent.labels) if agent.labels else None,
             "grants": None if agent.grants is None else json.dumps(sorted(agent.grants)),

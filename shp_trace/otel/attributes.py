@@ -55,6 +55,8 @@ _WORK = {
 }
 _DISPATCH = {
     "agent": "gen_ai.agent.name",
+    "title": "shp.agent.title",
+    "conversationId": "gen_ai.conversation.id",
     "description": "gen_ai.agent.description",
     "depth": "shp.depth",
     "definitionPath": "shp.definition.path",

@@ -12,9 +12,9 @@ from msgspec import Struct
 
 from shp_trace.core.usage import Usage
 
-Part = Literal["tools", "data", "content", "hashes"]
+Part = Literal["tools", "data", "content", "hashes", "titles"]
 """What a question may do without: tool calls, the fields that have no column, prompts and
-answers, and the hashes and secrets of lines."""
+answers, the hashes and secrets of lines, and titles."""
 
 
 class SourceTraits(NamedTuple):
@@ -130,6 +130,8 @@ class Agent(Struct, gc=False):
     """What a copy in another conversation would share with it."""
     secondary: bool = False
     """Where there is a copy, that is the one to count."""
+    title: str | None = None
+    """The short name that the program logged, and never the prompt. `description` stands in."""
 
 
 class Call(Struct, gc=False):

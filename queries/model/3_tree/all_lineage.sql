@@ -56,7 +56,8 @@ SELECT
     a.final_id,
     s.format,
     s.file,
-    a.line
+    a.line,
+    a.title
 FROM rooted a
 LEFT JOIN runs p ON a.parent_id = p.run
 LEFT JOIN owners o ON a.trace = o.trace AND a.tree = o.tree_id

@@ -21,6 +21,7 @@ SELECT
     min(time_ns) AS start_ns,
     max(CASE WHEN closes THEN time_ns END) AS end_ns,
     min(agent) AS agent,
+    min(title) AS title,
     min(depth) AS depth,
     min(outcome) AS outcome,
     min(code) AS code,

@@ -40,7 +40,7 @@ SELECT
         WHEN r.final_id IS NULL THEN 'unfinished' ELSE r.outcome END AS outcome,
     r.code, coalesce(r.reason, e.reason) AS reason, r.model, r.cost_usd, r.unknown_usd,
     r.iterations, r.input_tokens, r.output_tokens, r.task, r.definition, r.project, r.principal,
-    r.labels, r.source_id, r.line
+    r.labels, r.title, r.source_id, r.line
 FROM recorded_runs r
 LEFT JOIN recorded_runs d
     ON CASE WHEN r.kind = 'turn' THEN r.parent END = d.span AND r.trace = d.trace
@@ -52,5 +52,6 @@ UNION ALL
 SELECT
     run, run, 'turn', trace, NULL, CASE WHEN trace <> '' THEN span END, run_key,
     NULL, run_id, tree_id, NULL, NULL, NULL, start_ns, NULL, NULL, NULL, 'unfinished',
-    NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, source_id, line
+    NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL,
+    source_id, line
 FROM implied

@@ -32,7 +32,8 @@ SELECT
     try_cast(l.data ->> '$.maxConcurrency' AS BIGINT) AS max_concurrency,
     try_cast(l.data ->> '$.maxDurationSec' AS DOUBLE) AS max_duration_sec,
     coalesce((l.data ->> '$.perCall') = 'true', FALSE) AS per_call,
-    a.file, a.line
+    a.file, a.line,
+    CASE WHEN t.any_root_id IS NOT NULL THEN a.title END AS title
 FROM totals t
 JOIN all_agents a ON coalesce(t.ledger_id, t.any_root_id, t.first_id) = a.agent_id
 LEFT JOIN limits l ON a.start_id = l.event_id

@@ -45,6 +45,10 @@ class Line(Struct, rename="camel", gc=False):
     forked_from: Raw = _NULL
     tool_use_result: Raw = _NULL
     tool_denial_kind: str | None = None
+    custom_title: Any = None
+    ai_title: Any = None
+    summary: Any = None
+    leaf_uuid: Any = None
     parent_tool_use_id: str | None = msgspec.field(default=None, name="parentToolUseID")
 
 

@@ -14,6 +14,7 @@ def tell(session: Session, out: Sink) -> None:
     out.conversation(session.id, ended_ns, session.forked)
     if main := session.threads.get(MAIN):
         top = Agent(MAIN, name="claude-code", end=main.last, project=main.cwd, prompt=main.prompt)
+        top.title = session.title
         out.agent(main.first, top)
     for child in children_of(session):
         out.agent(child.start, _agent(child))

@@ -74,11 +74,23 @@ class Session:
         self.notices: dict[str, Outcome] = {}
         self.spawned_by: dict[str, str] = {}
         self._keep_text = keep_text
+        self._named: dict[str | None, Any] = {}
+        self._summaries: list[Line] = []
+        self._uuids: set[str | None] = set()
+
+    @property
+    def title(self) -> str | None:
+        """Give the user's latest name for it, or else Claude Code's."""
+        # A file may begin with summaries of other conversations, so each names a line of its own.
+        own = [s.summary for s in self._summaries if str(s.leaf_uuid) in self._uuids]
+        titles = (self._named.get("custom-title"), self._named.get("ai-title"), *reversed(own))
+        return next((title for title in titles if title and isinstance(title, str)), None)
 
     def add(self, line: Line, place: Spot) -> None:
         message = line.message
         if isinstance(message, Message) and line.type in ("assistant", "user"):
             thread = self._extend_thread(line, place)
+            self._uuids.add(line.uuid)
             if line.type == "assistant":
                 self._add_call(line, message, place)
             elif line.parent_uuid is None and isinstance(message.content, str):
@@ -90,6 +102,10 @@ class Session:
                 self.spawned_by[child] = line.parent_tool_use_id
         elif line.type == "queue-operation":
             self._add_notices(value_of(line.content), place)
+        elif line.type in ("custom-title", "ai-title"):
+            self._named[line.type] = line.custom_title or line.ai_title
+        elif line.type == "summary":
+            self._summaries.append(line)
 
     def _extend_thread(self, line: Line, place: Spot) -> Thread:
         self.forked = self.forked or len(line.forked_from) > 4
