@@ -1,22 +1,22 @@
 """Runs each child under a capability no wider than its parent's, inside one budget."""
 
-from dispatcher.api import adispatch, dispatch
-from dispatcher.capability import Capability
-from dispatcher.errors import Stop
-from dispatcher.gates import (
+from dispatcher.base.errors import Stop
+from dispatcher.base.limits import Limits
+from dispatcher.capability.grants import Capability
+from dispatcher.capability.guards import (
     Decision,
     DecisionControl,
-    Denied,
     Executed,
     ExecutionContract,
     ToolCall,
-    ToolPolicy,
 )
-from dispatcher.limits import Limits
-from dispatcher.request import Request
-from dispatcher.result import Result
-from dispatcher.tree import Tree
+from dispatcher.hosts.api import adispatch, dispatch
+from dispatcher.hosts.tree import Tree
+from dispatcher.run.request import Request
+from dispatcher.run.result import Result
+from shp_trace.core.access import Denied
 from shp_trace.core.redaction import RedactionPolicy
+from shp_trace.core.tool_policy import ToolPolicy
 
 __all__ = [
     "Capability",

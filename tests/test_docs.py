@@ -12,9 +12,9 @@ import pytest
 
 import shp_trace
 from dispatcher import Limits, Tree
-from dispatcher.config import Config, load_config
-from dispatcher.delegation.arguments import Arguments
-from dispatcher.order import Order
+from dispatcher.hosts.arguments import Arguments
+from dispatcher.hosts.config import Config, load_config
+from dispatcher.run.order import Order
 from shp_trace.cli.main import cli
 from shp_trace.core import schema
 

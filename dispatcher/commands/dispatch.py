@@ -11,10 +11,10 @@ from typing import Any
 
 import click
 
-from dispatcher.config import Config, load_config
-from dispatcher.limits import Limits
-from dispatcher.result import Result
-from dispatcher.tree import Tree
+from dispatcher.base.limits import Limits
+from dispatcher.hosts.config import Config, load_config
+from dispatcher.hosts.tree import Tree
+from dispatcher.run.result import Result
 from shp_trace.cli.pairs import pairs
 from shp_trace.core.errors import InputError
 from shp_trace.core.json import to_json
@@ -84,7 +84,7 @@ def dispatch(definition: Path, prompt: str, format: str, **options: Any) -> None
     tools = options["tools"] and options["tools"].replace(",", " ").split()
     with live_export() as provider:
         passed = {name: options[name] for name in ("root", "parent_id", "traceparent")}
-        tree = config.tree(Tree, name="dispatch", tracer_provider=provider, **passed)
+        tree = Tree.from_config(config, name="dispatch", tracer_provider=provider, **passed)
         with cancelled_by_signals(tree), tree:
             result = tree.dispatch(
                 definition,
@@ -153,5 +153,7 @@ def _show(result: Result, format: str) -> None:
     code = f" ({result.code})" if result.code else ""
     work = counted(result.iterations, "iteration")
     head = f"{result.agent} {result.outcome}{code}: {work}, {spent}."
-    for line in filter(None, (head, result.reason, result.message)):
+    notes = [f"{each.argument} was changed. {each.reason}" for each in result.adjusted]
+    notes += [f"The cap could not bind {each}." for each in result.unbounded]
+    for line in filter(None, (head, result.reason, result.message, *notes)):
         click.echo(printable(line), err=True)

@@ -6,8 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from dispatcher import Capability, Limits, Request, ToolPolicy, Tree
+from dispatcher.base.limits import Limits
+from dispatcher.capability.grants import Capability
+from dispatcher.hosts.tree import Tree
+from dispatcher.run.request import Request
 from dispatcher.tools.catalog import built_in
+from shp_trace.core.tool_policy import ToolPolicy
 
 NAME = "release-review"
 PRICES = """\
@@ -83,9 +87,8 @@ class _Script:
     def run(self, parent: Tree | Request, name: str, **options: Any) -> None:
         invoker = getattr(self, name.replace("-", "_"), self.idle)
         path = self._agents / f"{name}.agent.md"
-        parent.dispatch(
-            path, f"Do your part as {name}.", invoker=invoker, **{"metered": True} | options
-        )
+        options.setdefault("metered", True)
+        parent.dispatch(path, f"Do your part as {name}.", invoker=invoker, **options)
 
     def host(self, tree: Tree) -> None:
         sources_only = tree.capability.narrow(policy=ToolPolicy(["Read(src/**)"], base=tree.folder))

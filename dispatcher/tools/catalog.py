@@ -2,7 +2,8 @@
 
 from functools import cache
 
-from dispatcher.tools import BUILT_IN, command, fetch, files, search
+from dispatcher.capability.names import BUILT_IN
+from dispatcher.tools import command, fetch, files, search
 from dispatcher.tools.tool import BuiltIn, Tool
 
 _CLASSES: dict[str, type[BuiltIn]] = {

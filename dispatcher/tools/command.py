@@ -18,6 +18,7 @@ from dispatcher.tools.tool import BuiltIn, Scope, ToolError
 from shp_trace.core.access import OPERATOR, Access, Denied, path_access, words
 
 MAX_OUTPUT_BYTES = 8 * 2**20
+WINDOWS = os.name == "nt"
 _POLL_SEC = 0.05
 _CLEAN_UP_SEC = 10.0
 _SUPERVISOR = [sys.executable, "-I", "-S", str(Path(__file__).with_name("supervisor.py"))]
@@ -48,12 +49,22 @@ def _environment() -> dict[str, str]:
     return {**kept, "PATH": path, "NO_COLOR": "1", "GIT_TERMINAL_PROMPT": "0"}
 
 
+def _spellings(name: str) -> list[str]:
+    """Python 3.11's `which` tries no PATHEXT on a name with a folder, and we always give one."""
+    if not WINDOWS:
+        return [name]
+    suffixes = (os.environ.get("PATHEXT") or ".COM;.EXE;.BAT;.CMD").lower().split(";")
+    suffixes = list(filter(None, suffixes))
+    return [name] if Path(name).suffix.lower() in suffixes else [name + s for s in suffixes]
+
+
 def _program(name: str, folder: Path, path: str) -> str:
     # Never from workingDirectory: `Shell(./build.sh)` names one script, not any of that name.
     places = [folder] if Path(name).name != name else map(Path, path.split(os.pathsep))
     for place in places:
-        if found := shutil.which(str(place / name)):
-            return found
+        for spelling in _spellings(name):
+            if found := shutil.which(str(place / spelling)):
+                return found
     raise ToolError(f"There is no program {name!r}. No shell is used, so it has no built-ins.")
 
 

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-import regex
+import re2
 from pydantic import Field
 
 from dispatcher.tools.files import lines_of, read_text
@@ -14,10 +14,44 @@ from shp_trace.core import globs
 from shp_trace.core.access import Access, Denied, path_access
 
 SEARCH_SEC = 30.0
-# A model's pattern can backtrack for years. `regex`, unlike `re`, can be given a time limit.
-MATCH_SEC = 2.0
+MAX_PATTERN_CHARS = 4096
+# A match cannot be interrupted, and takes at worst the text's length times the pattern's size.
+MAX_MATCH_STEPS = 3 * 10**8
 _MAX_ENTRIES = 1000
 _MAX_LINE_CHARS = 300
+
+
+class _Pattern:
+    """A pattern that the model wrote. RE2 runs it in linear time and at most 8 MiB."""
+
+    def __init__(self, source: str, scope: Scope) -> None:
+        if len(source) > MAX_PATTERN_CHARS:
+            raise ToolError(f"The pattern is over the limit of {MAX_PATTERN_CHARS:,} characters.")
+        options = re2.Options()
+        options.log_errors, options.never_capture = False, True
+        try:
+            # What is left out is the marks of a glob's wildcards, which no name holds.
+            self._compiled = re2.compile(source.encode(errors="ignore").decode(), options)
+        except re2.error as error:
+            cause = error.args[0].decode(errors="replace")
+            raise ToolError(
+                f"The pattern is not a regular expression that RE2 can run: {cause}. "
+                "It has no look-around and no back-references, and repeats up to 1,000 times."
+            ) from None
+        self._scope, self._give_up = scope, time.monotonic() + SEARCH_SEC
+        self.most_chars = MAX_MATCH_STEPS // self._compiled.programsize
+
+    def check_time(self) -> None:
+        if time.monotonic() > self._give_up or self._scope.stopped():
+            raise TimeoutError
+
+    def start_in(self, text: str) -> int | None:
+        """Give where the first match starts."""
+        if len(text) > self.most_chars:
+            raise TimeoutError
+        self.check_time()
+        found = self._compiled.search(text.encode(errors="replace").decode())
+        return int(found.start()) if found else None
 
 
 def _denial(entry: os.DirEntry[str], scope: Scope) -> str | None:
@@ -41,12 +75,10 @@ def _entries(folder: str) -> list[os.DirEntry[str]]:
 
 def _readable_files(top: str, pattern: str, scope: Scope) -> Iterator[Path]:
     """Walk below `top` in order of name, entering no link to a folder and no `.git`."""
-    wanted = regex.compile(globs.as_regex(globs.parse(pattern.removeprefix("./"))))
-    give_up = time.monotonic() + SEARCH_SEC
+    wanted = _Pattern(rf"\A(?:{globs.as_regex(globs.parse(pattern.removeprefix('./')))})\z", scope)
     pending = _entries(top)[::-1]
     while pending:
-        if time.monotonic() > give_up or scope.stopped():
-            raise TimeoutError
+        wanted.check_time()
         entry = pending.pop()
         denial = _denial(entry, scope)
         if entry.is_dir(follow_symlinks=False):
@@ -55,7 +87,7 @@ def _readable_files(top: str, pattern: str, scope: Scope) -> Iterator[Path]:
                 pending += _entries(entry.path)[::-1]
         elif not denial and entry.is_file():
             path = Path(entry.path)
-            if wanted.fullmatch(path.relative_to(top).as_posix(), timeout=MATCH_SEC):
+            if wanted.start_in(path.relative_to(top).as_posix()) is not None:
                 yield path
 
 
@@ -107,20 +139,17 @@ class GlobFiles(_Search):
 class GrepFiles(_Search):
     """Find the lines that match a regular expression, in a file or below a folder."""
 
-    pattern: str
+    pattern: str = Field(description="In RE2's syntax: no look-around or back-references")
     include: str = Field("*", description="Only files with such a name, as in *.py")
     max_result: int = Field(100, ge=1)
 
     def run(self, target: str, scope: Scope) -> str:
-        try:
-            wanted = regex.compile(self.pattern, regex.MULTILINE)
-        except regex.error as error:
-            raise ToolError(f"The pattern is not a regular expression: {error}") from error
+        wanted = _Pattern(f"(?m){self.pattern}", scope)
         if not Path(target).is_dir():
             return _listing(_hits(wanted, Path(target), read_text(target), scope), self.max_result)
         return _listing(self._hits_below(target, wanted, scope), self.max_result)
 
-    def _hits_below(self, top: str, wanted: regex.Pattern[str], scope: Scope) -> Iterator[str]:
+    def _hits_below(self, top: str, wanted: _Pattern, scope: Scope) -> Iterator[str]:
         skipped = 0
         include = self.include if "/" in self.include else f"**/{self.include}"
         for path in _readable_files(top, include, scope):
@@ -134,11 +163,11 @@ class GrepFiles(_Search):
             yield f"[Files not searched, being binary, too large or unreadable: {skipped}.]"
 
 
-def _hits(wanted: regex.Pattern[str], path: Path, text: str, scope: Scope) -> Iterator[str]:
-    if not wanted.search(text, timeout=MATCH_SEC):
+def _hits(wanted: _Pattern, path: Path, text: str, scope: Scope) -> Iterator[str]:
+    if len(text) <= wanted.most_chars and wanted.start_in(text) is None:
         return
     # Matched again once redacted, or a secret could be spelled out one guess at a time.
     for number, line in enumerate(lines_of(scope.redact(text)), 1):
-        if found := wanted.search(line, timeout=MATCH_SEC):
-            start = max(found.start() - _MAX_LINE_CHARS // 2, 0)
+        if (found := wanted.start_in(line)) is not None:
+            start = max(found - _MAX_LINE_CHARS // 2, 0)
             yield f"{_shown(path, scope)}:{number}:{line[start : start + _MAX_LINE_CHARS]}"

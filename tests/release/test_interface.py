@@ -4,6 +4,8 @@ from tests.release import observe
 from tests.release.pinned import PINNED
 
 _POSITIONAL = ("POSITIONAL_ONLY", "POSITIONAL_OR_KEYWORD")
+# The release's constructor took a ledger's account and an order, which no public name gave.
+_NEVER_CALLED = {"dispatcher.Request"}
 
 
 def test_every_public_name_is_there():
@@ -15,6 +17,7 @@ def test_every_call_that_was_valid_still_is():
     broken = {
         name: cause
         for name, old in PINNED["names"].items()
+        if name not in _NEVER_CALLED
         if old is not None and (cause := _what_breaks(old, today.get(name)))
     }
     assert broken == {}

@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from dispatcher.gates import (
+from dispatcher import (
     Decision,
     DecisionControl,
     Denied,

@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from dispatcher.gates import Denied, ToolPolicy
+from dispatcher import Denied, ToolPolicy
 from shp_trace.core import globs
 from shp_trace.core.access import Access, path_access, url_access
 from shp_trace.core.errors import InputError

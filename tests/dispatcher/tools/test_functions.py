@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 import pytest
 from pydantic import BaseModel, Field
 
-from dispatcher.gates import Denied
+from dispatcher import Denied
 from dispatcher.tools.functions import function_tool
 from shp_trace.core.errors import InputError
 from tests.support.gated import TOKEN, denial, error

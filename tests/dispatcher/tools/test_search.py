@@ -60,7 +60,23 @@ def test_a_bad_pattern_is_explained(bench):
     assert "not a regular expression" in error(bench.call("grep_files", {"pattern": "("}))
 
 
-def test_a_pattern_that_backtracks_without_end_is_stopped(bench, monkeypatch):
-    monkeypatch.setattr(search, "MATCH_SEC", 0.01)
+def test_a_pattern_that_would_backtrack_without_end_is_just_answered(bench):
     bench.write({"f": "a" * 200 + "!"})
-    assert "ran out of time" in bench.call("grep_files", {"pattern": "(a|aa)+$", "path": "f"})
+    assert bench.call("grep_files", {"pattern": "(a|aa)+$", "path": "f"}) == "[Nothing found.]"
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    ["(((a{999}){999}){999}){999}", "(?R)", r"(a)\1", "(?=a)", r"\pL{999}" * 99, "a" * 5000],
+    ids="repeats recursion back-reference look-ahead large long".split(),
+)
+def test_a_pattern_that_needs_unbounded_memory_fails_that_call_alone(bench, pattern):
+    assert error(bench.call("grep_files", {"pattern": pattern})).startswith("The pattern is")
+
+
+def test_a_search_that_would_take_too_long_says_so(bench, monkeypatch):
+    monkeypatch.setattr(search, "MAX_MATCH_STEPS", 1000)
+    bench.write({"f": "é needle\n" * 500 + "a" * 999})
+    lines = bench.call("grep_files", {"pattern": "needle", "path": "f", "maxResult": 999})
+    assert lines.count("é needle") == 500
+    assert "ran out of time" in lines

@@ -2,12 +2,12 @@ import sys
 
 import pytest
 
-from dispatcher.turn import backend
+from dispatcher.models import transport
 
 
 @pytest.fixture(autouse=True)
 def _short_waits(monkeypatch, tmp_path):
-    monkeypatch.setattr(backend, "BACK_OFF_SEC", 0.001)
+    monkeypatch.setattr(transport, "BACK_OFF_SEC", 0.001)
     monkeypatch.chdir(tmp_path)
 
 

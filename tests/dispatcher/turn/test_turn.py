@@ -6,7 +6,7 @@ from decimal import Decimal
 
 import pytest
 
-from dispatcher.turn import backend
+from dispatcher.models import transport
 from tests.support.agents import records
 from tests.support.model_server import LoopbackServer, Response, completion, scripted, tool_call
 from tests.support.otlp import total
@@ -65,7 +65,7 @@ def test_the_key_goes_to_the_backend_alone_and_secrets_never_do(
     ("replies", "outcome", "calls", "unknown"),
     [
         ([Response({}, 429, {"Retry-After": 0}), completion("Done.")], "completed", 1, 0),
-        ([Response({}, 500)] * 3, "failed", 0, 0),
+        ([Response({}, 500)] * 3, "failed", 0, 3),
         ([Response({}, 401)], "failed", 0, 0),
         ([Response({}, 504), completion("Done.")], "completed", 1, 1),
         ([Response(status=None), completion("Done.")], "completed", 1, 1),
@@ -101,7 +101,7 @@ def test_each_fault_ends_in_its_outcome_with_no_hold_left_open(
 
 
 def test_a_time_out_is_unknown_spend_and_a_refused_connection_is_free(ask, words, monkeypatch):
-    monkeypatch.setattr(backend, "REQUEST_SEC", 0.05)
+    monkeypatch.setattr(transport, "REQUEST_SEC", 0.05)
     release = threading.Event()
     with LoopbackServer(lambda _: release.wait(60) and {}) as server:
         timed_out = ask(*words(server), status=1)

@@ -1,0 +1,1 @@
+"""What every layer uses: errors, limits, cancellation, the clock, threads and the agent file."""

@@ -1,1 +1,0 @@
-"""`invoke_agent` and `list_agents`: the tools with which a model delegates."""

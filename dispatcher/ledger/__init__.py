@@ -1,1 +1,0 @@
-"""One tree's money, iterations and slots, and the metering of model calls against them."""

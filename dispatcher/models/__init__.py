@@ -1,0 +1,1 @@
+"""Wire formats, one to a file, and the transport that carries them."""

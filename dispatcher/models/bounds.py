@@ -1,0 +1,129 @@
+"""Reads the most that a request can use, in any of the providers' formats."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+from urllib.parse import urlsplit
+
+from dispatcher.budget.calls import Bound
+from dispatcher.models.api import Json, part, plain
+from shp_trace.core.usage import stated
+
+_PROVIDERS = {
+    "openai.com": "openai",
+    "anthropic.com": "anthropic",
+    "azure.com": "azure",
+    "deepseek.com": "deepseek",
+    "fireworks.ai": "fireworks",
+    "googleapis.com": "google",
+    "groq.com": "groq",
+    "mistral.ai": "mistral",
+    "openrouter.ai": "openrouter",
+    "together.xyz": "together",
+    "x.ai": "x-ai",
+}
+CAP_FIELDS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+# Fields that name input which the provider keeps or fetches, unless they hold a data: URL.
+_REFERENCE = re.compile(
+    r"conversation|container|cached_?[cC]ontent|file_?(id|ur[il]|Uri)|((image|video|audio|document)_)?url"
+)
+# What these hold is only text to a provider, whatever its keys are called.
+_LITERAL = frozenset(
+    "tools functions response_format output_config text arguments args response metadata citations "
+    "annotations responseSchema responseJsonSchema".split()
+)
+_CLIENT_TOOL = re.compile(
+    r"function|custom|namespace|local_shell|apply_patch|computer(_use_preview)?|"
+    r"(bash|text_editor|computer|memory)_\d+|function_?[dD]eclarations"
+)
+_TOOL_FIELDS = ("web_search_options", "search_parameters", "plugins", "mcp_servers")
+_SEARCHING_MODEL = re.compile(r":online$|-search-|deep-research|(^|/)(sonar|compound)")
+_THINKS_OUTSIDE_CAP = re.compile(r"(^|/)grok(?!.*non-reasoning)")
+
+
+def provider_of(backend: str | None) -> str | None:
+    """Name the provider at an address, where it is a well-known one."""
+    host = urlsplit(backend or "").hostname or ""
+    return _PROVIDERS.get(".".join(host.split(".")[-2:]))
+
+
+def bound_of(body: Any, model: str, provider: str | None) -> Bound:
+    """Bound a body that is JSON, an SDK's arguments, or just text."""
+    if not isinstance(body, bytes | str):
+        body = json.dumps(body, ensure_ascii=False, default=plain)
+    raw = body if isinstance(body, bytes) else body.encode(errors="backslashreplace")
+    fields = _fields(raw)
+    messages, tools = fields.get("messages"), fields.get("tools")
+    replies = [fields.get("n"), fields.get("best_of"), fields.get("candidate_count")]
+    replies.append(part(fields, "generationConfig", "candidateCount"))
+    return Bound(
+        model=model,
+        provider=provider,
+        body=raw,
+        output_tokens=min(_counts([fields.get(name) for name in CAP_FIELDS]), default=None),
+        replies=max(_counts(replies), default=1),
+        follows=_word(fields, "previous_response_id"),
+        hidden=tuple(sorted(set(_references(fields)))),
+        unbounded=tuple(_unbounded(fields, model)),
+        long_cache=b"1h" in raw and b"ttl" in raw,
+        service_tier=stated(_word(fields, "service_tier")),
+        speed=stated(_word(fields, "speed")),
+        region=stated(_word(fields, "inference_geo")),
+        message_count=len(messages) if isinstance(messages, list) else None,
+        tool_count=len(tools) if isinstance(tools, list) else None,
+    )
+
+
+def _fields(raw: bytes) -> Json:
+    found = None
+    with suppress(ValueError):
+        found = json.JSONDecoder().raw_decode(raw.decode(errors="replace").lstrip())[0]
+    if not isinstance(found, dict):
+        return {"input": found}
+    extra = found.get("extra_body")  # An SDK lays these over the rest.
+    return found | extra if isinstance(extra, dict) else found
+
+
+def _word(fields: Json, name: str) -> str | None:
+    return value if isinstance(value := fields.get(name), str) else None
+
+
+def _counts(values: list[Any]) -> list[int]:
+    return [int(value) for value in values if type(value) in (int, float) and 1 <= value < 2**63]
+
+
+def _references(value: Any) -> Iterator[str]:
+    if isinstance(value, list):
+        for item in value:
+            yield from _references(item)
+    elif isinstance(value, dict) and not str(value.get("type")).endswith("tool_use"):
+        if value.get("type") == "item_reference":
+            yield "item_reference"
+        for name, item in value.items():
+            if not item or name in _LITERAL:
+                continue
+            if isinstance(item, str):
+                if _REFERENCE.fullmatch(name) and not item.startswith("data:"):
+                    yield name
+            elif name in ("conversation", "container", "prompt", "audio") and part(item, "id"):
+                yield name
+            else:
+                yield from _references(item)
+
+
+def _unbounded(fields: Json, model: str) -> Iterator[str]:
+    """Name what the provider does on its own account. Only tools known to be the client's pass."""
+    tools = fields.get("tools")
+    for tool in tools if isinstance(tools, list) else ():
+        if isinstance(tool, dict) and (tool.get("type") or "name" not in tool):
+            kinds = [str(tool["type"])] if tool.get("type") else tool
+            yield from (f"the provider's tool {k}" for k in kinds if not _CLIENT_TOOL.fullmatch(k))
+    yield from (f"the provider's {n}" for n in _TOOL_FIELDS if fields.get(n) not in (None, []))
+    if fields.get("prediction"):
+        yield "rejected prediction tokens"
+    if _SEARCHING_MODEL.search(model):
+        yield f"the searches of {model}"
+    if _THINKS_OUTSIDE_CAP.search(model):
+        yield f"the reasoning of {model}, which its output cap leaves out"

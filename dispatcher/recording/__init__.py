@@ -1,0 +1,1 @@
+"""What a tree leaves behind: records, live spans and durable tasks."""

@@ -1,0 +1,1 @@
+"""A tree and its children, from admission to the final record."""

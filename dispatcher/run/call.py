@@ -1,0 +1,158 @@
+"""One attempt at a model call: held before it starts, and settled and recorded however it ends."""
+
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from typing import Any, Self
+
+import msgspec
+
+from dispatcher.base.cancellation import Cancellation
+from dispatcher.base.errors import Cancelled, Stop
+from dispatcher.base.threads import off_loop
+from dispatcher.budget.account import Hold
+from dispatcher.budget.calls import Bound, Charge, Receipt
+from dispatcher.budget.ledger import MIN_OUTPUT_TOKENS
+from dispatcher.models.receipts import read_failure, read_reply
+from dispatcher.recording.recorder import RecordedSpan
+from dispatcher.run.state import AgentState
+from shp_trace.core.money import to_usd
+
+_NOT_SENT = Receipt(free=True, error_code="not_sent")
+
+
+class ModelCall:
+    """Use with `with` or `async with`. Send `max_output_tokens`, then `settle` the reply."""
+
+    def __init__(
+        self,
+        agent: AgentState,
+        bound: Bound,
+        most_tokens: int,
+        *,
+        retry: bool = False,
+        least_tokens: int = MIN_OUTPUT_TOKENS,
+    ) -> None:
+        self._agent, self._bound, self._least = agent, bound, least_tokens
+        self._retry = retry and agent.iteration is not None
+        self._abandoned = Cancellation()
+        self._hold: Hold | None = None
+        self._span: RecordedSpan | None = None
+        self._receipt: Receipt | None = None
+        self._scope = ExitStack()
+        self.max_output_tokens = most_tokens
+        """The cap to send with the request. The hold covers no more."""
+
+    def settle(self, reply: Any, *, failure: BaseException | None = None) -> None:
+        """Take the provider's reply, or just its usage. Without counts, the cost is unknown.
+
+        With a `failure`, the reply is that error's body, which counts if it states a bill.
+        """
+        if not isinstance(reply, Receipt | None):
+            reply = read_reply(reply, self._bound.provider)
+        if failure:
+            failed, billed = read_failure(failure), reply and (reply.usage or reply.stated_nano)
+            told = {"status": failed.status, "error_code": failed.error_code}
+            reply = replace(reply, **told) if billed else failed
+        self._receipt = reply
+
+    def __enter__(self) -> Self:
+        self._scope.enter_context(self._begin().current())
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        self._scope.close()
+        self._end(self._outcome(error))
+
+    async def __aenter__(self) -> Self:
+        try:
+            span = await off_loop(self._begin, self._abandoned.set)
+        except BaseException:
+            if self._hold:  # Granted just as the task was cancelled.
+                await off_loop(partial(self._end, _NOT_SENT))
+            raise
+        self._scope.enter_context(span.current())
+        return self
+
+    async def __aexit__(self, _: object, error: BaseException | None, __: object) -> None:
+        self._scope.close()
+        await off_loop(partial(self._end, self._outcome(error)))
+
+    def _begin(self) -> RecordedSpan:
+        agent, bound = self._agent, self._bound
+        agent.checkpoint()
+        if not agent.capability.allows(f"model:{bound.model}"):
+            raise Stop("model", f"This agent does not have the grant model:{bound.model}.")
+        agent.begin_work()
+        try:
+            hold = self._hold = agent.meter.hold(
+                bound,
+                self.max_output_tokens,
+                self._check,
+                retry=self._retry,
+                least_tokens=self._least,
+            )
+        except BaseException:
+            agent.end_work()
+            raise
+        self.max_output_tokens = hold.output_tokens
+        agent.attempt = agent.attempt + 1 if self._retry else 1
+        self._identity = {"iteration": hold.iteration, "attempt": agent.attempt}
+        try:
+            self._span = agent.open_span("model.request", self._opening(hold), hold.granted_ns)
+        except BaseException:
+            self._end(_NOT_SENT)
+            raise
+        return self._span
+
+    def _check(self) -> int:
+        if self._abandoned.is_set():
+            raise Cancelled("cancelled", "The task that waited for this request was cancelled.")
+        return self._agent.checkpoint()
+
+    def _outcome(self, error: BaseException | None) -> Receipt:
+        return self._receipt or (read_failure(error) if error else Receipt())
+
+    def _end(self, receipt: Receipt) -> None:
+        hold, self._hold = self._hold, None
+        assert hold
+        meter, charge = self._agent.meter, Charge(hold.nano, known=False)
+        try:
+            charge = meter.charge(self._bound, hold, receipt)
+            if self._span:
+                self._span.write("usage", self._closing(receipt, charge))
+        finally:
+            meter.settle(hold, charge)
+            if self._span:
+                self._span.end()
+            self._agent.end_work()
+
+    def _opening(self, hold: Hold) -> dict[str, Any]:
+        bound = self._bound
+        return self._identity | {
+            "model": bound.model,
+            "provider": bound.provider,
+            "endpoint": self._agent.capability.backend,
+            "messageCount": bound.message_count,
+            "toolCount": bound.tool_count,
+            "maxOutputTokens": hold.output_tokens,
+            "heldUSD": to_usd(hold.nano),
+            "unbounded": "; ".join(bound.unbounded) or None,
+        }
+
+    def _closing(self, receipt: Receipt, charge: Charge) -> dict[str, Any]:
+        counted = charge.known and receipt.usage
+        return {
+            **self._identity,
+            "model": self._bound.model,
+            "provider": self._bound.provider,
+            "responseId": receipt.response_id,
+            "finishReason": receipt.finish_reason,
+            **(msgspec.to_builtins(counted) if counted else {}),
+            "usageKnown": None if counted or receipt.error_code else False,
+            "priceSource": charge.source,
+            "statusCode": receipt.status,
+            "errorCode": receipt.error_code,
+            "message": receipt.message,
+            "costUSD" if charge.known else "unknownUSD": to_usd(charge.nano),
+        }
