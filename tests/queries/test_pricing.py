@@ -3,6 +3,7 @@ import random
 from decimal import Decimal
 
 import msgspec
+import pytest
 
 import shp_trace
 from shp_trace.core.money import to_usd
@@ -36,7 +37,10 @@ def any_usage(rng):
     return Usage(**usage, **{name: word for name, word in rare.items() if rng.random() < 0.15})
 
 
-def test_sql_and_python_agree_on_each_price_and_doubt_and_the_kinds_add_up(tmp_path, stream):
+@pytest.mark.parametrize("engine", ["duckdb", pytest.param("spark", marks=pytest.mark.integration)])
+def test_sql_and_python_agree_on_each_price_and_doubt_and_the_kinds_add_up(
+    run, tmp_path, stream, engine
+):
     (tmp_path / "p.toml").write_text(FILE)
     rng, child, prices = random.Random(12), stream.tree().child(), Prices(tmp_path / "p.toml")
     expected = []
@@ -49,10 +53,13 @@ def test_sql_and_python_agree_on_each_price_and_doubt_and_the_kinds_add_up(tmp_p
             if price
             else (None,) * 4
         )
-    with shp_trace.load(stream.write(tmp_path / "e.jsonl"), prices=tmp_path / "p.toml") as loaded:
+    source = stream.write(tmp_path / "e.jsonl")
+    if engine == "spark":
+        run("archive", source, "--to", source := tmp_path / "archive")
+    with shp_trace.load(source, prices=tmp_path / "p.toml", engine=engine) as loaded:
         charged = "SELECT usd, list_usd, price_certainty, price_advice FROM charges ORDER BY line"
         assert [tuple(row.values()) for row in loaded.sql(charged).to_pylist()] == expected
-        calls = loaded.sql("FROM priced_calls WHERE price_usd IS NOT NULL").to_pylist()
+        calls = loaded.sql("SELECT * FROM priced_calls WHERE price_usd IS NOT NULL").to_pylist()
     assert {each[2] for each in expected} == {None, "at_least", "at_most", "estimate"}
     for call in calls:
         assert sum(call[kind] for kind in KINDS) == call["price_usd"]

@@ -34,6 +34,13 @@ _KEYS = {
     "storage_searches_kcount": "file_search",
     "requests_kcount": "per_call_usd",
 }
+# Models that only their maker serves, and that the list does not know by their names alone.
+_ALSO_MAKES = {
+    "openai": r"text-embedding-(?:3|ada)|chatgpt-|codex-mini|computer-use",
+    "cohere": r"(?:embed|rerank)-v\d",
+}
+# These return vectors or scores. Any other model with no output rate may just lack it.
+_NO_OUTPUT = re.compile(r"embed|rerank|\b(?:bge|gte|voyage)-", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -88,6 +95,8 @@ def _matches(listing: Listing, model: str, provider: str) -> Iterator[Entry]:
 
 
 def _makes(provider: types.Provider, name: str) -> bool:
+    if re.match(_ALSO_MAKES.get(provider.id, "(?!)"), name):
+        return True
     return bool(provider.model_match and provider.model_match.is_match(name))
 
 
@@ -151,7 +160,7 @@ def _pieces(
 def _sizes(entry: Entry, price: types.ModelPrice) -> Iterator[tuple[Rate, tuple[int, int]]]:
     listed = {key: value for key, value in vars(price).items() if value is not None}
     given = {_KEYS[key]: value for key, value in listed.items() if key in _KEYS}
-    if "embed" in entry.info.id:
+    if _NO_OUTPUT.search(entry.info.id):
         given.setdefault("output", Decimal(0))
     if "input" not in given or "output" not in given:
         return

@@ -11,6 +11,10 @@ _TIERS = {
     **dict.fromkeys(("priority", "fast", "ultrafast"), "at_least"),
     **dict.fromkeys(("flex", "batch"), "at_most"),
 }
+_MEDIA = {
+    "audio": Mix.INPUT_AUDIO | Mix.CACHE_AUDIO_READ | Mix.OUTPUT_AUDIO,
+    "image": Mix.INPUT_IMAGE | Mix.CACHE_IMAGE_READ | Mix.OUTPUT_IMAGE,
+}
 _US_ONLY = Decimal("1.1")  # Anthropic's price for `inference_geo: "us"`, which the list lacks.
 
 
@@ -118,6 +122,13 @@ def _of_the_call(rate: Rate, model: str, mix: Mix) -> Rate:
             "priced at five minutes, and an hour costs more: add a log that has the provider's "
             "whole usage, such as Claude Code's transcript.",
         )
+    for medium, shown in _MEDIA.items():
+        if getattr(rate, f"output_{medium}") > rate.output and not mix & shown:
+            rate = rate.doubted(
+                "at_least",
+                f"The source gives no {medium} tokens for {model}, so all were priced as text, "
+                f"and {medium} costs more: use an instrumentation that records them.",
+            )
     if Mix.ALSO_BILLED in mix:
         rate = rate.doubted(
             "at_least",
