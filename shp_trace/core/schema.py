@@ -87,6 +87,8 @@ _COLUMNS = (
     Field("region", "region", TEXT, "Where the call was bound to run, such as us"),
     Field("maybeFree", "maybe_free", FLAG, "The provider may not have billed the call"),
     Field("listUSD", "list_usd", USD, "The stated cost before a discount"),
+    Field("priceCertainty", "price_certainty", TEXT, "Which way the ledger's own price may be off"),
+    Field("priceAdvice", "price_advice", TEXT, "Why, and the cure"),
     Field("costUSD", "cost_usd", USD, "The cost that the record states"),
     Field("pricedUSD", "priced_usd", USD, "The price that `convert` had put on a span"),
     Field("sharedUSD", "shared_usd", USD, "Its part, by tokens, of a cost stated for many calls"),

@@ -109,9 +109,14 @@ def test_the_list_prices_a_call_in_its_context_or_says_that_it_cannot(model, usa
 
 def test_media_agree_with_genai_prices():
     counts = {
-        "input_tokens": 9000, "output_tokens": 800, "cache_read_tokens": 3000,
-        "input_audio_tokens": 4000, "cache_audio_read_tokens": 700, "output_audio_tokens": 300,
-        "input_image_tokens": 900, "cache_image_read_tokens": 110,
+        "input_tokens": 9000,
+        "output_tokens": 800,
+        "cache_read_tokens": 3000,
+        "input_audio_tokens": 4000,
+        "cache_audio_read_tokens": 700,
+        "output_audio_tokens": 300,
+        "input_image_tokens": 900,
+        "cache_image_read_tokens": 110,
     }
     theirs = genai_prices.calc_price(genai_prices.Usage(**counts), "gpt-realtime")
     assert cost("gpt-realtime", **counts) == (float(theirs.total_price), None)
