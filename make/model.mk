@@ -10,7 +10,7 @@ LLAMA_SERVER ?= $(MODEL_CACHE)/llama/bin/llama-server
 test-model: $(READY) $(LLAMA_SERVER) $(MODEL_GGUF)
 	LLAMA_SERVER=$(LLAMA_SERVER) MODEL_GGUF=$(MODEL_GGUF) \
 	MODEL_TEMPLATE=$(if $(filter $(MODEL_CACHE)/%,$(MODEL_GGUF)),$(LOCAL_MODEL)/tools.jinja) \
-	$(BIN)/pytest -m model tests/dispatcher/turn/test_real_model.py
+	$(BIN)/pytest -m model tests/dispatcher/hosts/test_real_model.py
 
 $(MODEL_CACHE)/llama/bin/llama-server:
 	micromamba create --quiet --yes --prefix $(abspath $(MODEL_CACHE))/llama -c conda-forge 'llama.cpp=*=cpu*'

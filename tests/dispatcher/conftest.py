@@ -1,13 +1,18 @@
+import sys
+
 import pytest
 
 from dispatcher import Limits, Tree
+from dispatcher.models import transport
 from tests.support.agents import write_agent, write_prices
 from tests.support.gated import Bench
 from tests.support.receivers import isolate
 
 
 @pytest.fixture(autouse=True)
-def _no_outside_settings(monkeypatch):
+def _no_outside_settings(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(transport, "BACK_OFF_SEC", 0.001)
     isolate(monkeypatch)
     for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL"):
         monkeypatch.delenv(name, raising=False)
@@ -43,3 +48,19 @@ def new_tree(tmp_path, events, prices):
         return Tree(limits=Limits(**limits), **usual | options)
 
     return make
+
+
+@pytest.fixture
+def words(agent, events, prices):
+    """The arguments of a `dispatch` on a test's own server."""
+
+    def of(server, *more, prompt="Go."):
+        flags = ["--api-base", server.url, "--model", "test-model", "--prices", prices]
+        return ["dispatch", agent, prompt, *flags, "--events", events, *more]
+
+    return of
+
+
+@pytest.fixture
+def command(words):
+    return lambda *given: [sys.executable, "-m", "shp_trace", *map(str, words(*given))]
