@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from shp_trace.otel import attributes as names
+from shp_trace.core import attributes as names
 from shp_trace.otel.span import CLIENT, INTERNAL, Attributes, Event, Facts, Record, Span
 
 # With the other attributes of a tree, this stays under the 128 that an SDK keeps by default.

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from urllib.parse import urlsplit
 
+from shp_trace.core.shellpilot_attributes import WITH_CONTENT, WITHOUT_CONTENT
 from shp_trace.otel.span import CLIENT, INTERNAL, Attributes, Event, Facts, Record, Span
 
 _SPANS = {
@@ -23,67 +24,6 @@ _SPANS = {
     for type in types.split()
 }
 
-_ATTRIBUTES = {
-    "agent": "shellpilot.subagent.name",
-    "apiMode": "shellpilot.api_mode",
-    "argumentsWithheld": "shellpilot.tool.arguments_withheld",
-    "attachmentCount": "shellpilot.attachment.count",
-    "budgetExceeded": "shellpilot.budget.exceeded",
-    "cachedTokens": "shellpilot.usage.cached_tokens",
-    "cacheWriteTokens": "shellpilot.usage.cache_write_tokens",
-    "callId": "shellpilot.tool.call_id",
-    "completionTokens": "gen_ai.usage.output_tokens",
-    "contentLength": "shellpilot.response.length",
-    "contextBudget": "shellpilot.context.budget_tokens",
-    "contextTokens": "shellpilot.context.tokens",
-    "costUSD": "shellpilot.cost.usd",
-    "credits": "shellpilot.cost.credits",
-    "decision": "shellpilot.policy.decision",
-    "depth": "shellpilot.subagent.depth",
-    "durationMs": "shellpilot.duration_ms",
-    "endpoint": "shellpilot.endpoint",
-    "era": "shellpilot.mcp.era",
-    "errorCode": "shellpilot.error.code",
-    "errorId": "shellpilot.error.id",
-    "finishReason": "gen_ai.response.finish_reasons",
-    "iteration": "shellpilot.iteration",
-    "iterations": "shellpilot.iterations",
-    "length": "shellpilot.tool.result.length",
-    "maxDepth": "shellpilot.subagent.max_depth",
-    "maxToolIterations": "shellpilot.max_tool_iterations",
-    "messageCount": "shellpilot.message.count",
-    "method": "shellpilot.mcp.method",
-    "model": "gen_ai.request.model",
-    "origin": "shellpilot.tool.origin",
-    "phase": "shellpilot.policy.phase",
-    "policy": "shellpilot.policy.decision",
-    "policyId": "shellpilot.policy.id",
-    "promptLength": "shellpilot.prompt.length",
-    "promptTokens": "gen_ai.usage.input_tokens",
-    "protocolVersion": "shellpilot.mcp.protocol_version",
-    "reason": "shellpilot.policy.reason",
-    "server": "shellpilot.mcp.server",
-    "statusCode": "shellpilot.http.status_code",
-    "streaming": "shellpilot.streaming",
-    "tool": "shellpilot.tool.name",
-    "toolCallCount": "shellpilot.tool.call_count",
-    "toolCount": "shellpilot.tool.count",
-    "transport": "shellpilot.mcp.transport",
-    "truncated": "shellpilot.tool.result.truncated",
-    "trust": "shellpilot.tool.trust",
-    "usageKnown": "shellpilot.usage.known",
-}
-
-WITH_CONTENT = _ATTRIBUTES | {
-    "arguments": "shellpilot.tool.arguments",
-    "content": "shellpilot.response",
-    "detail": "shellpilot.detail",
-    "message": "shellpilot.error.message",
-    "preview": "shellpilot.tool.result.preview",
-    "prompt": "shellpilot.prompt",
-    "text": "shellpilot.reasoning",
-}
-
 
 def to_span(records: Sequence[Record], facts: Facts, include_content: bool = False) -> Span:
     """Map one span's records, which come in order of time. ShellPilot knows no `facts`."""
@@ -94,7 +34,7 @@ def to_span(records: Sequence[Record], facts: Facts, include_content: bool = Fal
     error = None
     for record in records:
         data = record.data
-        _copy_fields(record, attributes, WITH_CONTENT if include_content else _ATTRIBUTES)
+        _copy_fields(record, attributes, WITH_CONTENT if include_content else WITHOUT_CONTENT)
         if record.type == "retry":
             attributes["shellpilot.retry.count"] = attributes.get("shellpilot.retry.count", 0) + 1
             reason = {"shellpilot.retry.reason": data.get("reason") or ""}

@@ -3,8 +3,8 @@
 import json
 from typing import Any
 
-from shp_trace.otel import attributes as names
-from shp_trace.otel import genai, shellpilot
+from shp_trace.core import attributes as names
+from shp_trace.core.shellpilot_attributes import WITH_CONTENT
 from shp_trace.readers.traces.documents import Json
 
 # A type, its time, its data, and the rest of its envelope.
@@ -56,13 +56,13 @@ def recover(name: str, attributes: Json, events: Events, start: int, end: int) -
         records.append((type, start if type in _OPENERS else end, data, envelope))
     for event, time_ns, given in events:
         type = event.removeprefix(names.EVENT_PREFIX)
-        if type in names.FIELDS and type not in genai.SHAPES:
+        if type in names.FIELDS and type in names.EVENT_TYPES:
             records.append((type, time_ns, _data(type, given), envelope))
     return records
 
 
 def _data(type: str, attributes: Json) -> Json:
-    content = _CONTENT_OF.get(type, () if type in genai.SHAPES else names.CONTENT_FIELDS)
+    content = _CONTENT_OF.get(type, names.CONTENT_FIELDS if type in names.EVENT_TYPES else ())
     row = names.FIELDS.get(type, {}) | {field: names.CONTENT_FIELDS[field] for field in content}
     data = {field: _plain(key, attributes[key]) for field, key in row.items() if key in attributes}
     if data.get("provider") == names.UNKNOWN_PROVIDER:
@@ -84,7 +84,7 @@ def _plain(key: str, value: Any) -> Any:
 
 
 def _from_shellpilot(shape: str, attributes: Json, start: int, end: int) -> list[Recovered]:
-    data = {f: attributes[key] for f, key in shellpilot.WITH_CONTENT.items() if key in attributes}
+    data = {f: attributes[key] for f, key in WITH_CONTENT.items() if key in attributes}
     envelope = {"runId": attributes.get("shellpilot.run.id")}
     if shape == "subagent" and data.get("reason"):
         data["refused"] = True

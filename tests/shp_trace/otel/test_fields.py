@@ -3,8 +3,8 @@
 import json
 
 import shp_trace
-from shp_trace.core import schema
-from shp_trace.otel import attributes, genai
+from shp_trace.core import attributes, schema
+from shp_trace.otel import genai
 from tests.support.streams import Stream, new_id, write_json_lines
 
 # Text that has to be of some form. Any other field takes a value by its type.

@@ -22,6 +22,8 @@ RECORDED_PARENT_ID = "shp.recorded_span.parent_id"
 UNFINISHED = "shp.unfinished"
 LABEL_PREFIX = "shp.label."
 EVENT_PREFIX = "shp."
+# The types of record that become span events. Each of the others opens or closes a span.
+EVENT_TYPES = ("retry", "reasoning", "todo", "error")
 
 # The conventions require a provider on every model call; this says that none was recorded.
 UNKNOWN_PROVIDER = "unknown"
