@@ -54,7 +54,7 @@ def open_model(
 
             return model, open_store(db, Path(names[0]), model)
         if kept:
-            from shp_trace.store.archive import open_archive
+            from shp_trace.store.supplying import open_archive
 
             open_archive(db, names[0], model)
             return model, []

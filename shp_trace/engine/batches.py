@@ -26,6 +26,7 @@ PROBLEMS = pa.schema(
         **dict.fromkeys(("code", "cause"), pa.string()),
         "skipped": pa.bool_(),
         "line_hash": pa.string(),
+        "trace_id": pa.string(),  # Set if it was found in assembling, which may be done again.
     }
 )
 HELD_SPANS = pa.schema(

@@ -101,6 +101,16 @@ def read_logs(
     return loader
 
 
+def assemble_parts(db: duckdb.DuckDBPyConnection, table: str, reading: Reading) -> None:
+    """Fill `parsed` and `read_problems` from a table of parts that were held earlier."""
+    reader = next(each for each in READERS.values() if isinstance(each, Assembler))
+    with closing(Loader(db, reading.wanted)) as loader:
+        sink = ArrowSink(reading.wanted, loader.add)
+        _assemble(db, table, reader, sink)
+        sink.flush()
+        loader.flush()
+
+
 def _read_in_workers(sources: list[Source], loader: Loader, reading: Reading) -> None:
     by_id = {source.source_id: source for source in sources}
     for done in mapped(partial(read_piece, reading.wanted), pieces_of(sources), reading.workers):

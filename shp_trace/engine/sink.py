@@ -157,7 +157,8 @@ class ArrowSink:
             self._event(use.end, "tool.result", named, *place)
 
     def problem(self, at: Place, code: str, cause: str, *, skipped: bool = False) -> None:
-        self._row("problems", at.source_id, at.line, code, cause, skipped, _hash(at))
+        trace = None if at.position is None else self._trace
+        self._row("problems", at.source_id, at.line, code, cause, skipped, _hash(at), trace)
 
     def passed_over(self, what: str) -> None:
         self.passed[what] += 1

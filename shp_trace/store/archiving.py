@@ -2,8 +2,8 @@
 
 import hashlib
 import json
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from itertools import groupby
 from operator import itemgetter
@@ -17,14 +17,13 @@ from shp_trace.core.errors import InputError
 from shp_trace.engine.batches import POSITION_BITS
 from shp_trace.engine.duck import DuckEngine, worded
 from shp_trace.engine.reading import Reading, read_logs, require_records, scratch_database
-from shp_trace.engine.text import literal
-from shp_trace.store import growth
-from shp_trace.store.archive import MARKER, NO_DAY, Archive
+from shp_trace.store import copies, growth
+from shp_trace.store.archive import MARKER, Archive
+from shp_trace.store.days import DAY, keys_index, traces_index
 from shp_trace.store.ingest import Added, logs_to_keep, problem_notes
 from shp_trace.store.migrate import FORMAT_VERSION
 
-_DAY = f"coalesce(strftime(make_timestamp(time_ns // 1000), '%Y-%m-%d'), '{NO_DAY}')"
-_OWN_FOLDERS = {"batches", "events", "traces", MARKER}
+_OWN_FOLDERS = {"batches", "events", "keys", "parts", "traces", MARKER}
 
 
 def write_archive(
@@ -48,44 +47,70 @@ def write_archive(
             with archive.writing(MARKER) as out:
                 out.write(json.dumps({"format_version": FORMAT_VERSION}).encode())
         reading.progress.step("Writing the archive")
-        events = _write_batch(archive, engine, plan.to_read) if sources else 0
+        events = _write_batch(archive, engine, plan.to_read, reading) if sources else 0
         notes = problem_notes(engine) + inputs.notes() + loader.notes
         return Added(len(sources), len(plan.unchanged), events, notes)
 
 
-def _write_batch(archive: Archive, engine: DuckEngine, changes: list[growth.Change]) -> int:
-    segments = {each["segment"]: each for each in reversed(list(_segments(engine, changes)))}
-    batch = _key(*sorted(segments))
-    ids = {"segment": list(segments), "source_id": [s.pop("source_id") for s in segments.values()]}
-    engine.put("segments", pa.table(ids))
+def _write_batch(
+    archive: Archive, engine: DuckEngine, changes: list[growth.Change], reading: Reading
+) -> int:
+    segments = list(_segments(engine, changes))
+    batch = _key(*sorted(each["segment"] for each in segments))
+    ids = [{"source_id": s.pop("source_id"), "segment": s["segment"]} for s in segments]
+    engine.put("segments", pa.Table.from_pylist([{"batch": batch, **each} for each in ids]))
+    engine.define("batch_events", "FROM read_events JOIN segments USING (source_id)", keep=False)
+    days, events = _write_events(archive, engine, batch)
+    queries = {
+        f"traces/{batch}": traces_index("batch_events"),
+        f"keys/{batch}": f"{keys_index('batch_events')} ORDER BY day, trace_id, event_id",
+    }
+    if has_parts := bool(engine.table("FROM held_spans LIMIT 1")):
+        parts = "FROM held_spans JOIN segments USING (source_id)"
+        queries[f"parts/{batch}"] = f"SELECT * EXCLUDE (source_id) {parts} ORDER BY trace_id"
+        queries[f"parts/{batch}.traces"] = f"SELECT DISTINCT trace_id, batch, segment {parts}"
+    for name, sql in queries.items():
+        layout = engine.table(f"FROM ({sql}) LIMIT 0").schema
+        _write_rows(archive, f"{name}.parquet", layout, engine.batches(sql))
+    manifest = {
+        "batch": batch,
+        "days": days,
+        "keys": copies.definition(),
+        "parts": has_parts,
+        "content": reading.include_content,
+        "segments": [{**each, "batch": batch} for each in segments],
+    }
+    with archive.writing(f"batches/{batch}.json") as out:
+        out.write(json.dumps(manifest).encode())
+    return events
+
+
+def _write_events(archive: Archive, engine: DuckEngine, batch: str) -> tuple[list[str], int]:
+    """Give the days that were written, and the number of events."""
     engine.define(
-        "batch_events",
-        f"SELECT {_DAY} AS day, {literal(batch)} AS batch, segment, "
-        f"event_id % {2**POSITION_BITS} AS position, e.* EXCLUDE (event_id, source_id) "
-        "FROM read_events e JOIN segments USING (source_id)",
+        "archived_events",
+        f"SELECT {DAY} AS day, event_id % {2**POSITION_BITS} AS position, "
+        "* EXCLUDE (event_id, source_id) FROM batch_events",
         keep=False,
     )
+    layout = engine.table("SELECT * EXCLUDE (day) FROM archived_events LIMIT 0").schema
     days, events = [], 0
     for day, parts in groupby(_by_day(engine), itemgetter(0)):
         days.append(day)
-        with archive.writing(f"events/day={day}/{batch}.parquet") as out, ExitStack() as stack:
-            writer = None
-            for _, part in parts:
-                writer = writer or stack.enter_context(
-                    pq.ParquetWriter(out, part.schema, compression="zstd")
-                )
-                writer.write_batch(part)
-                events += part.num_rows
-    traces = engine.table(
-        "SELECT coalesce(trace_id, '') AS trace_id, day, min(time_ns) AS first_ns, "
-        "max(time_ns) AS last_ns FROM batch_events GROUP BY ALL"
-    )
-    with archive.writing(f"traces/{batch}.parquet") as out:
-        pq.write_table(traces, out)
-    listed = [{**each, "batch": batch} for each in segments.values()]
-    with archive.writing(f"batches/{batch}.json") as out:
-        out.write(json.dumps({"batch": batch, "days": days, "segments": listed}).encode())
-    return events
+        path = f"events/day={day}/{batch}.parquet"
+        events += _write_rows(archive, path, layout, (part for _, part in parts))
+    return days, events
+
+
+def _write_rows(
+    archive: Archive, path: str, layout: pa.Schema, rows: Iterable[pa.RecordBatch]
+) -> int:
+    written = 0
+    with archive.writing(path) as out, pq.ParquetWriter(out, layout, compression="zstd") as writer:
+        for part in rows:
+            writer.write_batch(part)
+            written += part.num_rows
+    return written
 
 
 def _segments(engine: DuckEngine, changes: list[growth.Change]) -> Iterator[dict[str, Any]]:
@@ -100,15 +125,19 @@ def _segments(engine: DuckEngine, changes: list[growth.Change]) -> Iterator[dict
     family_keys = {
         session: _key(*sorted(hashes)) for session, hashes in families.items() if session
     }
+    twins: Counter[str] = Counter()
     for change, row in zip(changes, rows, strict=True):
         earlier, resume = change.earlier or {}, change.source.resume
         family = family_keys.get(change.source.group or "", "")
         if not (row["project"] or row["principal"] or row["labels"]):
             row |= {name: earlier.get(name) for name in ("project", "principal", "labels")}
+        segment = _key(row["sha256"], earlier.get("segment", ""), family)
+        # Both of two equal files are kept, since a reader may place a record in either.
+        twins[segment] += 1
         yield {
             **row,
             **change.marks,
-            "segment": _key(row["sha256"], earlier.get("segment", ""), family),
+            "segment": segment if twins[segment] == 1 else _key(segment, str(twins[segment])),
             "continues": earlier.get("segment") if resume else None,
             "replaces": None if resume else earlier.get("segment"),
             "problems": problems[row["source_id"]],
@@ -116,7 +145,7 @@ def _segments(engine: DuckEngine, changes: list[growth.Change]) -> Iterator[dict
 
 
 def _by_day(engine: DuckEngine) -> Iterator[tuple[str, pa.RecordBatch]]:
-    for batch in engine.batches("FROM batch_events ORDER BY day, segment, position"):
+    for batch in engine.batches("FROM archived_events ORDER BY day, segment, position"):
         start = 0
         for run in pc.value_counts(batch["day"]).to_pylist():
             yield run["values"], batch.slice(start, run["counts"]).drop_columns("day")

@@ -23,16 +23,17 @@ from shp_trace.engine.reading import (
 )
 from shp_trace.engine.scope import Scope
 from shp_trace.readers.inputs import Inputs
-from shp_trace.store import growth, layout, migrate
+from shp_trace.store import copies, growth, layout, migrate
 from shp_trace.store.kinds import is_archive, is_store
 
 _TRACE = "coalesce(trace_id, '')"  # Untraced records are modelled together.
 _TOUCHED = f"{_TRACE} IN (FROM touched)"
-_OUTDATED = """
-    source_id IN (SELECT source_id FROM changes WHERE replaces)
-    OR (format IN (SELECT format FROM formats WHERE scattered)
-        AND trace_id IN (SELECT trace_id FROM held_spans))
-"""
+_REPLACED = "source_id IN (SELECT source_id FROM changes WHERE replaces)"
+_ASSEMBLED = "trace_id IN (SELECT trace_id FROM held_spans)"
+_OUTDATED = (
+    f"{_REPLACED} OR (format IN (SELECT format FROM formats WHERE scattered) AND {_ASSEMBLED})"
+)
+_STANDING = f"NOT coalesce({_OUTDATED}, FALSE)"
 
 
 @dataclass
@@ -158,9 +159,8 @@ class _Ingest:
         if self._first:
             return "held_spans"
         self._db.execute(
-            "CREATE TABLE whole_traces AS FROM held_spans UNION ALL FROM stored_held_spans "
-            "WHERE trace_id IN (SELECT trace_id FROM held_spans) "
-            "AND source_id NOT IN (SELECT source_id FROM changes WHERE replaces)"
+            "CREATE TABLE whole_traces AS FROM held_spans UNION ALL "
+            f"FROM stored_held_spans WHERE {_ASSEMBLED} AND NOT {_REPLACED}"
         )
         return "whole_traces"
 
@@ -199,37 +199,37 @@ class _Ingest:
         self._facts |= {"model_hash": layout.model_hash(), "format_version": migrate.FORMAT_VERSION}
 
     def _gather_events(self) -> None:
-        db, standing = self._db, f"stored_events WHERE NOT coalesce({_OUTDATED}, FALSE)"
+        db = self._db
         if self._first or self._afresh:
-            stored = "" if self._first else f" UNION ALL BY NAME FROM {standing}"
+            stored = (
+                "" if self._first else f" UNION ALL BY NAME FROM stored_events WHERE {_STANDING}"
+            )
             db.execute(f"CREATE VIEW all_events AS FROM new_events{stored}")
             return
         db.execute(
             f"CREATE TABLE touched AS SELECT {_TRACE} AS trace FROM new_events UNION "
-            f"SELECT {_TRACE} FROM stored_events "
-            "WHERE source_id IN (SELECT source_id FROM changes WHERE replaces OR relabelled)"
+            f"SELECT {_TRACE} FROM stored_events WHERE {_OUTDATED} "
+            "OR source_id IN (SELECT source_id FROM changes WHERE relabelled)"
         )
         db.execute("CREATE TABLE all_events AS FROM new_events")
         db.execute("CREATE TABLE fresh AS FROM touched")
+        db.execute(f"CREATE TABLE wanted AS FROM {copies.keys_of('new_events')}")
         # Which of two copies of a call counts depends on both, so their traces go together.
+        copied = copies.sharing_a_key(copies.keys_of("stored_events"), "wanted")
         while self._count("fresh"):
             found = f"SELECT event_id FROM stored_events WHERE {_TRACE} IN (FROM fresh)"
             db.execute(f"CREATE OR REPLACE TABLE found AS {found}")
             if self._count("found"):
                 self._overlaps = True
-                db.execute(
-                    f"INSERT INTO all_events BY NAME FROM {standing} AND event_id IN (FROM found)"
-                )
+                rows = "FROM stored_events WHERE event_id IN (FROM found)"
+                db.execute(f"CREATE OR REPLACE TABLE earlier AS {rows}")
+                db.execute(f"INSERT INTO all_events BY NAME FROM earlier WHERE {_STANDING}")
+                db.execute(f"INSERT INTO wanted FROM {copies.keys_of('earlier')}")
             db.execute(
-                """CREATE OR REPLACE TABLE fresh AS
-                SELECT coalesce(s.trace_id, '') AS trace FROM stored_events s
-                SEMI JOIN (
-                    SELECT response_id, bool_or(tree_id IS NULL) AS unledgered FROM all_events
-                    WHERE response_id IS NOT NULL GROUP BY ALL
-                ) e ON s.response_id = e.response_id AND (e.unledgered OR s.tree_id IS NULL)
-                EXCEPT FROM touched"""
+                f"CREATE OR REPLACE TABLE fresh AS SELECT {_TRACE} AS trace FROM {copied} "
+                "EXCEPT FROM touched"
             )
-            db.execute("INSERT INTO touched FROM fresh")
+            db.execute("INSERT INTO touched FROM fresh; DELETE FROM wanted")
 
     def write(self) -> None:
         db = self._db
@@ -261,12 +261,12 @@ class _Ingest:
         db.commit()
 
     def _replace_outdated(self, added: dict[str, str]) -> None:
-        replaced = "source_id IN (SELECT source_id FROM changes WHERE replaces)"
         resumed = "(source_id, line) IN (SELECT source_id, resumed_line FROM changes)"
         self._db.execute(f"DELETE FROM store.events WHERE {_OUTDATED}")
-        self._db.execute(f"DELETE FROM store.held_spans WHERE {replaced}")
+        self._db.execute(f"DELETE FROM store.held_spans WHERE {_REPLACED}")
         self._db.execute(
-            f"DELETE FROM store.read_problems WHERE {replaced} OR (skipped AND {resumed})"
+            f"DELETE FROM store.read_problems WHERE {_REPLACED} OR {_ASSEMBLED} "
+            f"OR (skipped AND {resumed})"
         )
         for name, ours in added.items():
             self._db.execute(f"INSERT INTO store.{name} BY NAME FROM {ours}")

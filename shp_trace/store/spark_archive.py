@@ -6,7 +6,8 @@ from shp_trace.core.errors import InputError
 from shp_trace.core.prices import Prices
 from shp_trace.engine.model import Model
 from shp_trace.engine.scope import Scope
-from shp_trace.store.archive import Archive, supply
+from shp_trace.store.archive import Archive
+from shp_trace.store.supplying import supply
 
 
 def open_on_spark(name: str, scope: Scope, prices: Prices, stack: ExitStack) -> Model:
@@ -21,8 +22,6 @@ def open_on_spark(name: str, scope: Scope, prices: Prices, stack: ExitStack) -> 
     model = Model(engine, scope, prices)
     scheme = "file" if archive.is_local else name.partition("://")[0]
     # Hadoop's name for S3 is s3a.
-    prefix = f"{'s3a' if scheme == 's3' else scheme}://"
-    supply(
-        archive, model, lambda files: engine.read("archived_events", [prefix + f for f in files])
-    )
+    root = f"{'s3a' if scheme == 's3' else scheme}://{archive.root}/"
+    supply(archive, model, lambda paths: engine.read("archived_events", [root + p for p in paths]))
     return model

@@ -1,11 +1,15 @@
+import json
 import subprocess
 import sys
 
 import pyarrow.fs
 import pytest
 
+import shp_trace
 from shp_trace.store.archive import Archive
-from tests.support.streams import Stream, one_call, write_lines
+from tests.support.streams import Stream, one_call, write_json_lines, write_lines
+from tests.support.traces import CHAT, USAGE, agent, span, write_trace
+from tests.support.transcripts import Thread
 
 
 @pytest.fixture
@@ -64,6 +68,32 @@ def test_a_range_reads_only_the_days_of_its_trees_and_reads_those_whole(run, ask
     assert ask("audit", *march) == []
     assert ask("summary", archive, "--since", "2027-01")["records"] == 0
     run("summary", archive, status=2)
+
+
+def totals(source, column, **options):
+    with shp_trace.load(source, **options) as loaded:
+        return loaded.query("totals")[column][0].as_py()
+
+
+@pytest.mark.parametrize("indexed", [True, False])
+def test_a_call_in_two_sources_either_side_of_a_months_end_is_in_one_month(
+    run, logs, archive, indexed
+):
+    ledger = one_call(Stream("2026-04-30T23:59:50"), responseId="msg_shared")
+    run("archive", ledger.write(logs / "e.jsonl"), "--to", archive)
+    run("archive", Thread().says("msg_shared").says("m2").write(logs), "--to", archive)
+    for path in [] if indexed else list(archive.glob("batches/*")):
+        manifest = json.loads(path.read_text())
+        del manifest["keys"]  # As the first release wrote it.
+        write_json_lines(path, [manifest])
+    assert totals(archive, "calls", until="2026-05") == 1
+    assert totals(archive, "calls", since="2026-05") == 1
+
+
+def test_a_trace_whose_spans_come_in_two_writes_is_read_as_one(run, logs, archive):
+    for each in span(agent("a") | USAGE, span(CHAT)):
+        run("archive", write_trace(logs / each["spanId"], [each]), "--to", archive)
+    assert totals(archive, "input_tokens") == 1000
 
 
 def test_a_url_goes_through_pyarrows_filesystem(run, ask, logs, tmp_path, monkeypatch):

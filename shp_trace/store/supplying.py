@@ -1,0 +1,82 @@
+"""Opens an archive for questions."""
+
+from collections.abc import Callable
+
+import duckdb
+import pyarrow as pa
+
+from shp_trace.core.errors import InputError
+from shp_trace.engine.batches import POSITION_BITS, PROBLEMS
+from shp_trace.engine.duck import Engine
+from shp_trace.engine.model import GIVEN, Model
+from shp_trace.engine.scope import Scope
+from shp_trace.engine.text import identifier, literal
+from shp_trace.store import migrate
+from shp_trace.store.archive import Archive
+from shp_trace.store.days import days_to_read
+from shp_trace.store.split_traces import reread
+
+_FILES = pa.schema([*migrate.SOURCES, ("segment", pa.string()), ("batch", pa.string())])
+
+
+def open_archive(db: duckdb.DuckDBPyConnection, name: str, model: Model) -> None:
+    archive = Archive.at(name)
+    supply(archive, model, lambda paths: archive.define(db, "archived_events", paths))
+
+
+def supply(archive: Archive, model: Model, read_files: Callable[[list[str]], None]) -> None:
+    """Give a model the archive's tables. `read_files` names Parquet files `archived_events`."""
+    archive.check_version()
+    if not archive.segments:
+        raise InputError(f"{archive.name} is an empty archive.")
+    segments = [{**each, "source_id": nth} for nth, each in enumerate(archive.segments)]
+    files = pa.Table.from_pylist(segments, _FILES)
+    model.engine.put("files", files)
+    model.engine.put("archived_problems", _problems(archive))
+    every_path = archive.event_files()
+
+    def widen(scope: Scope) -> None:
+        days = None if scope.is_whole else days_to_read(archive, scope)
+        paths = archive.event_files(days)
+        model.days_skipped = len(paths) < len(every_path)
+        read_files(paths or every_path[-1:])  # With no day to read, one file gives the columns.
+        tables = {
+            "events": _events(archive, model.engine, any_day=bool(paths)),
+            "problems": f"SELECT {', '.join(PROBLEMS.names)} FROM archived_problems",
+        }
+        if anew := reread(archive, files, days):
+            model.engine.put("outdated", anew.outdated)
+            for name, rows in ("events", anew.events), ("problems", anew.problems):
+                model.engine.put(f"reread_{name}", rows)
+                tables[name] = f"""SELECT t.* FROM ({tables[name]}) t
+                    ANTI JOIN outdated o ON t.trace_id = o.trace_id AND t.source_id = o.source_id
+                    UNION ALL SELECT * FROM reread_{name}"""
+        model.engine.define("all_events", tables["events"], keep=False)
+        model.engine.define("read_problems", tables["problems"], keep=False)
+        model.built = set(GIVEN)
+
+    model.widen = widen
+    widen(model.scope)
+
+
+def _events(archive: Archive, engine: Engine, *, any_day: bool) -> str:
+    columns = ", ".join(map(identifier, [*migrate.layouts()["events"], "batch"]))
+    return f"""SELECT {columns} FROM (
+        SELECT e.*, s.source_id,
+            CAST(s.source_id AS BIGINT) * {2**POSITION_BITS} + e.position AS event_id
+        FROM ({archive.todays_events(engine)}) e
+        JOIN files s ON e.segment = s.segment AND e.batch = s.batch
+        WHERE {literal(any_day)}
+    ) numbered"""
+
+
+def _problems(archive: Archive) -> pa.Table:
+    continued = {each["continues"] for each in archive.segments}
+    problems = [
+        {**problem, "source_id": nth}
+        for nth, each in enumerate(archive.segments)
+        for problem in each["problems"]
+        # A last line that was still being written has been read whole since.
+        if each["segment"] not in continued or problem["line"] <= each["lines"]
+    ]
+    return pa.Table.from_pylist(problems, PROBLEMS)
