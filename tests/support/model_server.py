@@ -3,7 +3,9 @@
 import contextlib
 import json
 import threading
+import time
 import uuid
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -12,7 +14,10 @@ PATIENCE_SEC = 60  # Only a test that has already failed waits this long.
 
 @dataclass
 class Response:
-    """What to send. A status of None closes the connection with no reply."""
+    """What to send. A status of None closes the connection with no reply.
+
+    A body that is an iterator is sent as its chunks come, and ends when the connection does.
+    """
 
     body: object = b""
     status: int | None = 200
@@ -37,17 +42,18 @@ class _Handler(BaseHTTPRequestHandler):
         if response.status is None:
             return
         body, headers = response.body, response.headers
-        if not isinstance(body, bytes):
-            body, headers = (
-                json.dumps(body).encode(),
-                {"Content-Type": "application/json"} | headers,
-            )
+        if not isinstance(body, bytes | Iterator):
+            body = json.dumps(body).encode()
+            headers = {"Content-Type": "application/json"} | headers
+        if isinstance(body, bytes):
+            body, headers = [body], headers | {"Content-Length": len(body)}
         with contextlib.suppress(ConnectionError):
             self.send_response(response.status)
-            for name, value in (headers | {"Content-Length": len(body)}).items():
+            for name, value in headers.items():
                 self.send_header(name, str(value))
             self.end_headers()
-            self.wfile.write(body)
+            for chunk in body:
+                self.wfile.write(chunk)
 
     do_POST = do_GET
 
@@ -84,6 +90,13 @@ def scripted(*replies):
         return reply(received) if callable(reply) else reply
 
     return LoopbackServer(respond)
+
+
+def dripping():
+    """A body that never ends and is never silent for long, as a proxy's keep-alive is."""
+    for _ in range(PATIENCE_SEC * 100):
+        time.sleep(0.01)
+        yield b" "
 
 
 def tool_call(name, arguments, call_id=None):
