@@ -33,6 +33,7 @@ SECTIONS: dict[str, dict[str, tuple[str | None, str]]] = {
         "verify": ("seal", "Find lines that were edited, removed or added."),
     },
     "Keep and send": {
+        "receive": ("receive", "Take OTLP traces and logs, and write them to files."),
         "convert": ("convert", "Write OTLP traces, as JSON or protobuf."),
         "export": ("export", "Send OTLP traces to a tracing backend."),
         "ingest": ("keeping", "Add to a lasting DuckDB store."),
