@@ -1,0 +1,211 @@
+"""All that reading may need of a span or a log record. `receive` drops the rest unwritten.
+
+Whatever a dialect reads must be named here. A test compares the answers from the samples with
+those from what is kept of them.
+"""
+
+import json
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from enum import Enum, auto
+from fnmatch import translate
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+
+from shp_trace.core.accesses import Access, accesses_of
+from shp_trace.core.redaction import secrets_in
+from shp_trace.core.schema import CONTENT
+from shp_trace.otel import attributes as ours
+from shp_trace.otel import shellpilot
+
+ACCESSES = "shp.received.accesses"
+"""Stands in for a tool's arguments: what they touched, with each command as its outline."""
+
+
+class Keep(Enum):
+    WHOLE = auto()
+    NUMBER = auto()
+    """Kept if it is a number or a flag."""
+    PARTS = auto()
+    """Content, of which `parts_of` saves what is not."""
+    NOTHING = auto()
+
+
+def _globs(names: str) -> re.Pattern[str]:
+    return re.compile("|".join(map(translate, names.split())))
+
+
+_WHOLE = _globs("""
+    shp.* shellpilot.* service.name service.namespace service.version service.instance.id
+    deployment.environment deployment.environment.name telemetry.sdk.name telemetry.sdk.language
+    telemetry.sdk.version host.name cloud.provider cloud.region aws.region server.address
+    session.id user.id user.email user.account_uuid user.account_id organization.id enduser.id
+    project project.name openinference.project.name error.type exception.type event.name
+    event.timestamp http.request.method http.route mcp.method.name mcp.protocol.version
+    jsonrpc.request.id
+
+    gen_ai.operation.name gen_ai.system gen_ai.provider.name gen_ai.conversation.id
+    gen_ai.request.model gen_ai.response.model gen_ai.response.id gen_ai.request.id
+    gen_ai.response.finish_reasons gen_ai.output.type gen_ai.agent.name gen_ai.agent.id
+    gen_ai.agent.call.id gen_ai.workflow.name gen_ai.tool.name gen_ai.tool.type gen_ai.tool.status
+    gen_ai.tool.call.id gen_ai.task.id gen_ai.task.kind gen_ai.task.status gen_ai.task.parent.id
+    gen_ai.transfer.mode gen_ai.transfer.target.name gen_ai.handoff.from_agent
+    gen_ai.handoff.to_agent gen_ai.usage.cost.currency gen_ai.usage.cost.source
+    gen_ai.guardrail.name *service_tier *inference_geo gen_ai.request.speed gen_ai.response.speed
+    anthropic.usage.speed anthropic.message.stop_reason
+
+    openinference.span.kind llm.model_name llm.provider llm.system llm.finish_reason
+    llm.request.type embedding.model_name agent.name tool.name tool.id tool_call.id graph.node.id
+    graph.node.parent_id graph.node.name
+    traceloop.span.kind traceloop.entity.name traceloop.entity.path traceloop.workflow.name
+    traceloop.association.properties.lc_agent_name traceloop.association.properties.ls_provider
+    traceloop.association.properties.ls_model_name traceloop.association.properties.ls_model_type
+    traceloop.association.properties.ls_integration traceloop.association.properties.langgraph_node
+    traceloop.association.properties.lc_tool_call_id
+    ai.operationId ai.model.id ai.model.provider ai.response.model ai.response.id
+    ai.response.finishReason ai.telemetry.functionId ai.toolCall.name ai.toolCall.id
+    mlflow.spanType mlflow.llm.model mlflow.llm.provider
+    logfire.span_type logfire.msg_template sdk_span_type agent_name model_name response_id name
+    from_agent to_agent pydantic_ai.tool.retry.cause gcp.vertex.agent.invocation_id
+
+    span.type model speed effort request_id client_request_id prompt.id agent_id parent_agent_id
+    agent_type subagent_type query_source query_source_safe tool_name tool_use_id decision source
+    decision_type decision_source error_type stop_reason mcp_server_name mcp_tool_name app.version
+""")
+# Any name that may state usage is here, so that one which we do not know is still reported.
+_NUMBER = _globs("""
+    *usage* *[tT]oken* *cost* *duration* *status_code *_ms *length server.port success attempt
+    event.sequence gen_ai.request.* gen_ai.workflow.nested logfire.level_num exception.escaped
+    triggered gen_ai.guardrail.triggered pydantic_ai.tool.retry.*
+""")
+_CONTENT = {
+    *ours.CONTENT_FIELDS.values(),
+    *(name for field, name in shellpilot.WITH_CONTENT.items() if field in CONTENT),
+}
+
+_TOOL_NAMES = "gen_ai.tool.name tool.name ai.toolCall.name tool_name traceloop.entity.name".split()
+_ARGUMENTS = """gen_ai.tool.call.arguments ai.toolCall.args ai.toolCall.input tool_arguments
+    gcp.vertex.agent.tool_call_args tool_input input.value traceloop.entity.input full_command
+    file_path""".split()
+
+# JSON about a call, with its text inside. Only the keys below are kept of it.
+_ENVELOPES = """llm.invocation_parameters metadata response request_data response_data usage
+    gen_ai.usage.raw ai.response.providerMetadata gcp.vertex.agent.llm_response
+    mlflow.chat.tokenUsage mlflow.llm.cost tool_parameters output.value""".split()
+_LABELS = """id model model_name modelVersion model_version responseId response_id object
+    service_tier serviceTier speed inference_geo modality lc_agent_name langgraph_node ls_provider
+    ls_model_name ls_integration subagent_type mcp_server_name mcp_tool_name""".split()
+_CONTAINERS = "generations message kwargs response_metadata llm_output openai anthropic".split()
+_USAGE = re.compile("usage|tokens|cost", re.IGNORECASE)
+_LABEL = re.compile(r"[\w.:/@\[\]-]{1,200}")
+_MOST_DEPTH = 12
+
+_NUMERAL = re.compile(r"-?\d{1,20}(?:\.\d{1,30})?(?:[eE][-+]?\d{1,3})?|[tT]rue|[fF]alse")
+_EVENT = re.compile(r"exception|(?:shp|shellpilot|gen_ai|claude_code|ai|tool)(?:\.\w{1,64}){1,5}")
+_CAUSE = re.compile(
+    r"(?:[\w.]{0,200}(?:Error|Exception|Exceeded|Triggered)|Guardrail tripwire triggered)\b"
+)
+
+
+def rule_for(attribute: str) -> Keep:
+    if attribute in _ARGUMENTS or attribute in _ENVELOPES:
+        return Keep.PARTS
+    if attribute in _CONTENT:
+        return Keep.NOTHING
+    if _WHOLE.match(attribute):
+        return Keep.WHOLE
+    return Keep.NUMBER if _NUMBER.match(attribute) else Keep.NOTHING
+
+
+def is_numeral(text: str) -> bool:
+    """Some programs write each number and flag as text."""
+    return bool(_NUMERAL.fullmatch(text))
+
+
+def is_event(text: str) -> bool:
+    """Say whether a log record's body is only the name of an event."""
+    return bool(_EVENT.fullmatch(text))
+
+
+def event_in(name: str) -> str:
+    """Loggers put their whole message in a span event's name."""
+    return name if is_event(name) else "event"
+
+
+def cause_in(status_message: str) -> str:
+    """Give the kind of error with which a message begins. The rest may quote anything."""
+    return found[0] if (found := _CAUSE.match(status_message)) else ""
+
+
+def parts_of(name: str, attributes: Mapping[str, Any]) -> dict[str, str]:
+    """Give the attributes that stand in for the content of a span or event, redacted."""
+    parts: dict[str, Any] = {}
+    for key in filter(attributes.get, _ENVELOPES):
+        # On any span but a model call's, this is the answer itself.
+        is_answer = key == "output.value" and attributes.get("openinference.span.kind") != "LLM"
+        if not is_answer:
+            parts[key] = _pruned(_decoded(attributes[key]), bool(_USAGE.search(key)), _MOST_DEPTH)
+    parts[ACCESSES] = [list(access[:3]) for access in _touched(name, attributes)]
+    return {key: json.dumps(secrets_in(part, set())) for key, part in parts.items() if part}
+
+
+def accesses_in(attributes: Mapping[str, Any]) -> tuple[Access, ...] | None:
+    """Give what a tool call touched, if `receive` noted that in place of its arguments."""
+    rows = _decoded(attributes.get(ACCESSES))
+    is_sound = isinstance(rows, list) and all(
+        isinstance(row, list) and len(row) == 3 and all(isinstance(v, str | None) for v in row)
+        for row in rows
+    )
+    return tuple(Access(*row) for row in rows) if is_sound else None
+
+
+def _touched(name: str, attributes: Mapping[str, Any]) -> tuple[Access, ...]:
+    tool = next(filter(None, map(attributes.get, _TOOL_NAMES)), None)
+    key = tool and next(filter(attributes.get, _ARGUMENTS), None)
+    if not (key and isinstance(tool, str)) or ours.RECORD_TYPES in attributes:
+        return ()
+    bare = {"full_command": "command", "file_path": "file_path"}
+    arguments = {bare[key]: attributes[key]} if key in bare else attributes[key]
+    return accesses_of("claude-code" if name.startswith("claude_code.") else None, tool, arguments)
+
+
+def _decoded(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    for decode in (msgspec.json.decode, json.loads):  # The slower one takes Python's NaN.
+        with suppress(ValueError, RecursionError):
+            return decode(value)
+    return None
+
+
+def _pruned(value: Any, in_usage: bool, depth: int) -> Any:
+    if isinstance(value, list) and depth:
+        return [part for item in value if (part := _pruned(item, in_usage, depth - 1))]
+    if not (isinstance(value, dict) and depth):
+        return None
+    parts = {}
+    for key, item in value.items():
+        is_label, leads_on, names_usage, is_name = _roles_of(key)
+        if not (leads_on or is_label or (in_usage and is_name)):
+            continue
+        counts = names_usage or in_usage
+        if isinstance(item, str):
+            if is_label and _LABEL.fullmatch(item):
+                parts[key] = item
+        elif isinstance(item, int | float):
+            if counts:
+                parts[key] = item
+        elif (counts or leads_on) and (part := _pruned(item, counts, depth - 1)):
+            parts[key] = part
+    return parts
+
+
+@lru_cache(maxsize=1024)
+def _roles_of(key: str) -> tuple[bool, bool, bool, bool]:
+    """Say whether a key holds a label, may lead to usage, names usage, and is a name at all."""
+    is_name = bool(_LABEL.fullmatch(key))
+    names_usage = is_name and bool(_USAGE.search(key))
+    return key in _LABELS, names_usage or key in _CONTAINERS, names_usage, is_name

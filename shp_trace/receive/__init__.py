@@ -1,0 +1,1 @@
+"""Takes OTLP from the network, and writes the files that every other command reads."""

@@ -1,0 +1,150 @@
+import json
+
+import pytest
+
+import shp_trace
+from shp_trace.core.accesses import accesses_of
+from shp_trace.readers.traces import kept
+from tests.shp_trace.receive.conftest import JSON, written
+
+PRIVATE, SECRET = "otters-hold-hands", "ghp_" + "a" * 36
+COMMAND = {"command": f"git commit -m '{PRIVATE} again' > out/log.txt"}
+TABLES = ("agents", "charges", "tool_calls", "capabilities")
+
+
+def value(given):
+    if isinstance(given, dict):
+        return {"kvlistValue": {"values": attributes(given)}}
+    if isinstance(given, list):
+        return {"arrayValue": {"values": [value(item) for item in given]}}
+    return {"intValue" if isinstance(given, int) else "stringValue": given}
+
+
+def attributes(given):
+    return [{"key": key, "value": value(item)} for key, item in given.items()]
+
+
+def documents(text):
+    """A trace and a log with `text` wherever a program may put content."""
+    anywhere = {
+        "gen_ai.input.messages": text,
+        "gen_ai.prompt.0.content": text,
+        "a.new.attribute": [{"nested": text, text: 1}],
+        "first_token": text,
+        "shp.reasoning.text": text,
+        "shellpilot.prompt": text,
+    }
+    holder = {"attributes": attributes(anywhere)}
+    reply = {"id": "resp_1", "output": [{"id": text}], "message": {"content": text}}
+    details = [
+        {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": "lead"}
+        | {"output.value": json.dumps({"id": text})},
+        {"openinference.span.kind": "LLM", "llm.model_name": "gpt-5"}
+        | {"llm.token_count.prompt": 900, "llm.token_count.completion": "70"}
+        | {"gen_ai.usage.novel_tokens": 5, "output.value": json.dumps(reply)},
+        {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": "bash"}
+        | {"gen_ai.tool.call.arguments": json.dumps(COMMAND), "gen_ai.tool.call.result": 4242},
+    ]
+    spans = [
+        {
+            "traceId": "ab" * 16,
+            "spanId": f"{number:016x}",
+            "parentSpanId": f"{1:016x}" * (number > 1),
+            "name": "step",
+            "traceState": text,
+            "startTimeUnixNano": 1_790_000_000 * 10**9 + number,
+            "endTimeUnixNano": 1_790_000_001 * 10**9 - number,
+            "attributes": attributes(anywhere | own),
+            "events": [{"name": text, **holder}],
+            "links": [{"traceState": text, **holder}],
+            "status": {"code": 2, "message": f"ValueError: {text}"} if number == 3 else {},
+        }
+        for number, own in enumerate(details, 1)
+    ]
+    resource = {"attributes": attributes(anywhere | {"service.name": "shop", "team": "blue"})}
+    records = [{"body": value(body), **holder} for body in (text, {"content": text})]
+    return {
+        "traces": {
+            "resourceSpans": [
+                {"resource": resource, "scopeSpans": [{"scope": holder, "spans": spans}]}
+            ]
+        },
+        "logs": {"resourceLogs": [{"resource": resource, "scopeLogs": [{"logRecords": records}]}]},
+    }
+
+
+def on_disk_after(receiver, text):
+    for signal, document in documents(text).items():
+        assert receiver.post(json.dumps(document), JSON, signal).status_code == 200
+    return b"".join(path.read_bytes() for path in receiver.folder.iterdir()).decode("latin-1")
+
+
+def answers(*inputs):
+    """Give the rows of each table, without where they were read or the ids that come of that."""
+    with shp_trace.load(*inputs) as logs:
+        tables = {name: logs.query(name).to_pylist() for name in ("summary", "refusals")}
+        tables |= {name: logs.sql(f"FROM {name}").to_pylist() for name in TABLES}
+    return {
+        name: sorted(([pair for pair in row.items() if not is_place(*pair)] for row in rows), key=str)
+        for name, rows in tables.items()
+    }
+
+
+def is_place(column, value):
+    is_row_id = column.endswith(("_id", "_ids")) and isinstance(value, int | list)
+    return is_row_id or column in ("file", "line", "files")
+
+
+def test_content_is_dropped_wherever_it_is_and_the_answers_stay(start, tmp_path):
+    receiver = start(also_kept=("te*",))
+    stored = on_disk_after(receiver, PRIVATE)
+    assert PRIVATE not in stored
+    assert "blue" in stored
+    _, call, tool = written(receiver.folder)
+    assert {"gen_ai.usage.novel_tokens": "", "output.value": '{"id": "resp_1"}'}.items() <= {
+        (pair.key, pair.value.string_value) for pair in call.attributes
+    }
+    left = {pair.key: pair.value.string_value for pair in tool.attributes}
+    assert "gen_ai.tool.call.result" not in left
+    touched = [access[:3] for access in accesses_of(None, "bash", COMMAND)]
+    assert [access[:3] for access in kept.accesses_in(left)] == touched
+    assert tool.status.message == "ValueError"
+    (raw := tmp_path / "raw.json").write_text(json.dumps(documents(PRIVATE)["traces"]))
+    assert answers(*receiver.folder.glob("traces-*")) == answers(raw)
+
+
+def test_content_is_kept_on_request_but_never_a_secret(start):
+    text = f"{PRIVATE} {SECRET}"
+    stored = on_disk_after(start(include_content=True), text)
+    assert SECRET not in stored
+    places = json.dumps(documents(text)).count(SECRET)
+    assert stored.count(f"{PRIVATE} [redacted:github-token]") == places
+
+
+def requests_in(path):
+    """A sample holds one request, a list of them, or one on each line."""
+    text = path.read_text("utf-8")
+    try:
+        found = json.loads(text)
+    except ValueError:
+        found = [json.loads(line) for line in text.splitlines()]
+    for request in found if isinstance(found, list) else [found]:
+        for signal, key in (("traces", "resourceSpans"), ("logs", "resourceLogs")):
+            if key in request:
+                yield signal, json.dumps(request)
+
+
+@pytest.mark.parametrize("pattern", ["frameworks/*", "reports/*/*", "otlp/*", "shellpilot/*.otlp"])
+def test_the_samples_give_the_same_answers_without_their_content(start, samples, pattern):
+    """A failure means that a reader needs an attribute which `readers.traces.kept` lacks."""
+    receiver, sent = start(grpc_port=None), {}
+    for path in sorted(samples.glob(f"{pattern}.json")):
+        for signal, body in requests_in(path):
+            assert receiver.post(body, JSON, signal).status_code == 200, path
+            sent[path] = True
+    received, direct = answers(receiver.folder), answers(*sent)
+    assert direct["charges"]
+    for table, rows in direct.items():
+        assert received[table] == rows, table
+    stored = b"".join(path.read_bytes() for path in receiver.folder.iterdir())
+    assert not [text for text in (b"about otters", b"hold hands", b"ROLE=") if text in stored]
