@@ -111,7 +111,7 @@ class Cleaner:
             return None, False, (key, None)
         pair.DiscardUnknownFields()
         _redact_value(value)
-        return pair.SerializeToString(), False, (key, value.string_value)
+        return pair.SerializeToString(), False, (key, value.string_value or _plain(value))
 
 
 def _texts(attributes: Any) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -59,7 +60,8 @@ class Intake:
             if reason in self._told and now < self._told[reason] + _REPEAT_AFTER_S:
                 return
             self._told[reason] = now
-        self._tell(f"Refused a request. {reason}")
+        with suppress(OSError):  # Our own log may be on the disk that is full.
+            self._tell(f"Refused a request. {reason}")
 
     def close(self) -> None:
         for spool in self._spools.values():

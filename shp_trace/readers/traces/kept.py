@@ -20,6 +20,7 @@ from shp_trace.core.redaction import secrets_in
 from shp_trace.core.schema import CONTENT
 from shp_trace.otel import attributes as ours
 from shp_trace.otel import shellpilot
+from shp_trace.readers.stream.shellpilot import classify
 
 ACCESSES = "shp.received.accesses"
 """Stands in for a tool's arguments: what they touched, with each command as its outline."""
@@ -86,6 +87,8 @@ _CONTENT = {
     *(name for field, name in shellpilot.WITH_CONTENT.items() if field in CONTENT),
 }
 
+_PREVIEW, _REASON = shellpilot.WITH_CONTENT["preview"], shellpilot.WITH_CONTENT["reason"]
+
 _TOOL_NAMES = "gen_ai.tool.name tool.name ai.toolCall.name tool_name traceloop.entity.name".split()
 _ARGUMENTS = """gen_ai.tool.call.arguments ai.toolCall.args ai.toolCall.input tool_arguments
     gcp.vertex.agent.tool_call_args tool_input input.value traceloop.entity.input full_command
@@ -111,7 +114,7 @@ _CAUSE = re.compile(
 
 
 def rule_for(attribute: str) -> Keep:
-    if attribute in _ARGUMENTS or attribute in _ENVELOPES:
+    if attribute in _ARGUMENTS or attribute in _ENVELOPES or attribute in (_PREVIEW, _REASON):
         return Keep.PARTS
     if attribute in _CONTENT:
         return Keep.NOTHING
@@ -149,7 +152,10 @@ def parts_of(name: str, attributes: Mapping[str, Any]) -> dict[str, str]:
         if not is_answer:
             parts[key] = _pruned(_decoded(attributes[key]), bool(_USAGE.search(key)), _MOST_DEPTH)
     parts[ACCESSES] = [list(access[:3]) for access in _touched(name, attributes)]
-    return {key: json.dumps(secrets_in(part, set())) for key, part in parts.items() if part}
+    texts = {key: json.dumps(secrets_in(part, set())) for key, part in parts.items() if part}
+    if _PREVIEW in attributes or _REASON in attributes:
+        texts |= _of_shellpilot(attributes)
+    return texts
 
 
 def accesses_in(attributes: Mapping[str, Any]) -> tuple[Access, ...] | None:
@@ -160,6 +166,16 @@ def accesses_in(attributes: Mapping[str, Any]) -> tuple[Access, ...] | None:
         for row in rows
     )
     return tuple(Access(*row) for row in rows) if is_sound else None
+
+
+def _of_shellpilot(attributes: Mapping[str, Any]) -> dict[str, str]:
+    """A denial shows in a tool's result, and its reason may quote the call."""
+    call = {field: attributes.get(key) for field, key in shellpilot.WITH_CONTENT.items()}
+    result = {"preview": call["preview"]}
+    classify("tool.call", call, include_content=False)
+    classify("tool.result", result, include_content=False)
+    texts = {_REASON: call["reason"], _PREVIEW: result.get("code") and '{"denied":true}'}
+    return {key: secrets_in(text, set()) for key, text in texts.items() if isinstance(text, str)}
 
 
 def _touched(name: str, attributes: Mapping[str, Any]) -> tuple[Access, ...]:

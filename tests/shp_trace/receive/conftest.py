@@ -23,11 +23,11 @@ class Running:
 
 
 @contextmanager
-def running(folder, **settings):
+def running(folder, tell=None, **settings):
     loop, told = asyncio.new_event_loop(), []
     thread = threading.Thread(target=loop.run_forever)
     thread.start()
-    context = receiving(Settings(folder, **settings), told.append)
+    context = receiving(Settings(folder, **settings), tell or told.append)
 
     def wait(work):
         return asyncio.run_coroutine_threadsafe(work, loop).result(60)

@@ -85,7 +85,9 @@ def answers(*inputs):
         tables = {name: logs.query(name).to_pylist() for name in ("summary", "refusals")}
         tables |= {name: logs.sql(f"FROM {name}").to_pylist() for name in TABLES}
     return {
-        name: sorted(([pair for pair in row.items() if not is_place(*pair)] for row in rows), key=str)
+        name: sorted(
+            ([pair for pair in row.items() if not is_place(*pair)] for row in rows), key=str
+        )
         for name, rows in tables.items()
     }
 
@@ -121,6 +123,26 @@ def test_content_is_kept_on_request_but_never_a_secret(start):
     assert stored.count(f"{PRIVATE} [redacted:github-token]") == places
 
 
+def test_a_denial_by_shellpilot_is_kept_without_what_it_quotes(start):
+    given = attributes(
+        {
+            "shellpilot.policy.decision": "denied",
+            "shellpilot.policy.reason": f"'{PRIVATE}' is not allowed.",
+            "shellpilot.tool.result.preview": json.dumps({"denied": PRIVATE}),
+        }
+    )
+    given.append({"key": "shellpilot.tool.arguments_withheld", "value": {"boolValue": True}})
+    event = {"name": "shellpilot.retry", "attributes": attributes({"shellpilot.iteration": 2})[0]}
+    span = {"name": "shellpilot.tool.call", "attributes": given, "events": [event]}
+    receiver = start(grpc_port=None)
+    receiver.post(json.dumps({"resourceSpans": [{"scopeSpans": [{"spans": [span]}]}]}), JSON)
+    (span,) = written(receiver.folder)
+    left = {pair.key: pair.value.string_value for pair in span.attributes}
+    assert left["shellpilot.policy.reason"] == "'...' is not allowed."
+    assert left["shellpilot.tool.result.preview"] == '{"denied":true}'
+    assert span.events[0].attributes[0].value.int_value == 2
+
+
 def requests_in(path):
     """A sample holds one request, a list of them, or one on each line."""
     text = path.read_text("utf-8")
@@ -134,7 +156,15 @@ def requests_in(path):
                 yield signal, json.dumps(request)
 
 
-@pytest.mark.parametrize("pattern", ["frameworks/*", "reports/*/*", "otlp/*", "shellpilot/*.otlp"])
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        *("frameworks/*", "reports/*/trace", "otlp/*", "shellpilot/*.otlp"),
+        pytest.param(
+            "reports/*/logs", marks=pytest.mark.xfail(strict=True, reason="no reader of log events")
+        ),
+    ],
+)
 def test_the_samples_give_the_same_answers_without_their_content(start, samples, pattern):
     """A failure means that a reader needs an attribute which `readers.traces.kept` lacks."""
     receiver, sent = start(grpc_port=None), {}

@@ -24,7 +24,9 @@ def command(folder):
         httpx2.Client(trust_env=False, timeout=60, headers=PROTOBUF) as client,
     ):
         try:
-            url = next(m[1] for line in process.stdout if (m := re.search("ENDPOINT=(.*)", line)))
+            lines = itertools.takewhile(lambda line: "TOOL_DETAILS" not in line, process.stdout)
+            process.printed = "".join(lines)
+            url = re.search("ENDPOINT=(.*)", process.printed)[1]
             yield process, lambda body: client.post(f"{url}/v1/traces", content=body).status_code
         finally:
             process.kill()
@@ -66,6 +68,27 @@ def test_a_write_that_stops_midway_leaves_nothing_and_can_be_retried(tmp_path):
         resource.prlimit(process.pid, resource.RLIMIT_FSIZE, before)
         assert post(calls(2, 20)) == 200
     assert numbers(tmp_path) == list(range(1, 22))
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="the variables are printed for sh")
+def test_the_printed_variables_are_all_that_an_sdk_needs(tmp_path, monkeypatch):
+    token = "a+token/for=this.test"
+    monkeypatch.setenv("SHP_TRACE_RECEIVE_TOKEN", token)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    sender = """
+from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+from opentelemetry.sdk.trace import TracerProvider, export
+provider = TracerProvider()
+provider.add_span_processor(export.BatchSpanProcessor(OTLPSpanExporter()))
+provider.get_tracer("test").start_span("chat").end()
+"""
+    with command(tmp_path) as (process, post):
+        script = f'{process.printed}exec "$0" -c "$1"'
+        subprocess.run(["sh", "-c", script, sys.executable, sender], check=True, timeout=60)
+        assert post(calls(1)) == 401
+    assert len(numbers(tmp_path)) == 1
+    assert "CLAUDE_CODE_ENABLE_TELEMETRY=1" in process.printed
+    assert token not in process.printed
 
 
 def test_success_waits_for_the_disk(start, monkeypatch):

@@ -78,6 +78,7 @@ def test_bad_requests_are_refused_in_their_own_encoding(start):
     receiver, packed = start(), PROTOBUF | {"content-encoding": "gzip"}
     for status, body, headers in [
         (400, calls(1)[:-3], PROTOBUF),
+        (400, calls(1).replace(b"gpt-5", b"gpt-\xff"), PROTOBUF),
         (400, gzip.compress(calls(1))[:-3], packed),
         (400, zlib.compress(calls(1))[:-3], PROTOBUF | {"content-encoding": "deflate"}),
         *((400, text, JSON) for text in (b"{", b"[]", b"\xff", b"[" * 10**5)),
@@ -135,6 +136,26 @@ def test_a_disk_that_fails_gives_a_status_that_is_retried(start, monkeypatch):
     assert receiver.post(calls(1)).status_code == 503
     assert grpc_status(receiver, calls(1)) == "UNAVAILABLE"
     assert "No space left" in receiver.told[0]
+
+
+def test_an_exporter_waits_out_a_full_disk_that_holds_our_log_too(start, monkeypatch):
+    append, tries = Spool.append, []
+
+    def full(*_):
+        raise OSError(28, "No space left on device")
+
+    def full_at_first(self, message):
+        tries.append(message)
+        (append if len(tries) > 1 else full)(self, message)
+
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setattr(Spool, "append", full_at_first)
+    receiver, provider = start(tell=full), TracerProvider()
+    exporter = http_traces.OTLPSpanExporter(f"{receiver.http_url}/v1/traces")
+    provider.add_span_processor(SimpleSpanProcessor(exporter))
+    provider.get_tracer("test").start_span("chat").end()
+    provider.shutdown()
+    assert (len(tries), len(numbers(receiver.folder))) == (2, 1)
 
 
 @pytest.mark.parametrize("host", ["0.0.0.0", "::", "", "192.0.2.1", "laptop.example"])
