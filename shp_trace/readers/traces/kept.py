@@ -15,11 +15,11 @@ from typing import Any
 
 import msgspec
 
+from shp_trace.core import attributes as ours
 from shp_trace.core.accesses import Access, accesses_of
 from shp_trace.core.redaction import secrets_in
 from shp_trace.core.schema import CONTENT
-from shp_trace.otel import attributes as ours
-from shp_trace.otel import shellpilot
+from shp_trace.core.shellpilot_attributes import WITH_CONTENT
 from shp_trace.readers.stream.shellpilot import classify
 
 ACCESSES = "shp.received.accesses"
@@ -84,10 +84,10 @@ _NUMBER = _globs("""
 """)
 _CONTENT = {
     *ours.CONTENT_FIELDS.values(),
-    *(name for field, name in shellpilot.WITH_CONTENT.items() if field in CONTENT),
+    *(name for field, name in WITH_CONTENT.items() if field in CONTENT),
 }
 
-_PREVIEW, _REASON = shellpilot.WITH_CONTENT["preview"], shellpilot.WITH_CONTENT["reason"]
+_PREVIEW, _REASON = WITH_CONTENT["preview"], WITH_CONTENT["reason"]
 
 _TOOL_NAMES = "gen_ai.tool.name tool.name ai.toolCall.name tool_name traceloop.entity.name".split()
 _ARGUMENTS = """gen_ai.tool.call.arguments ai.toolCall.args ai.toolCall.input tool_arguments
@@ -170,7 +170,7 @@ def accesses_in(attributes: Mapping[str, Any]) -> tuple[Access, ...] | None:
 
 def _of_shellpilot(attributes: Mapping[str, Any]) -> dict[str, str]:
     """A denial shows in a tool's result, and its reason may quote the call."""
-    call = {field: attributes.get(key) for field, key in shellpilot.WITH_CONTENT.items()}
+    call = {field: attributes.get(key) for field, key in WITH_CONTENT.items()}
     result = {"preview": call["preview"]}
     classify("tool.call", call, include_content=False)
     classify("tool.result", result, include_content=False)
