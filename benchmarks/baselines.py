@@ -17,7 +17,7 @@ def sdk_spans(traces: str, count: str = "50000") -> float:
     from opentelemetry.sdk.trace import ReadableSpan
     from opentelemetry.trace import SpanContext
 
-    from shp_trace.readers.otlp.documents import attributes_of
+    from shp_trace.readers.traces.documents import attributes_of
 
     with Path(traces).open() as file:
         requests = (json.loads(line)["resourceSpans"][0]["scopeSpans"][0] for line in file)
