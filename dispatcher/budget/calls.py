@@ -41,6 +41,10 @@ class Receipt:
     """A count that cannot be trusted is None."""
     steps: tuple[Step, ...] = ()
     """Work that is billed beside the usage, such as a compaction."""
+    model: str | None = None
+    """The model that the usage is billed at, if it took over from the one that was asked."""
+    told: tuple[str, ...] = ()
+    """Which of `service_tier`, `speed` and `region` the reply gave, even as the plain one."""
     stated_nano: int | None = None
     """The provider's own figure, which outranks any price."""
     free: bool = False
@@ -59,3 +63,10 @@ class Charge:
     nano: int
     known: bool = True
     source: str | None = None
+    list_nano: int | None = None
+    """The price before any discount."""
+    certainty: str | None = None
+    """Which way a price may be off. `advice` says why."""
+    advice: str | None = None
+    usage: Usage | None = None
+    """What was priced: the reply's usage, in the context that it was charged in."""

@@ -37,8 +37,13 @@ class Meter:
         """
         cost = self._pricing.worst_case(bound, self._most_input(bound), check())
         hold = self._ledger.hold(self._account, cost, output_tokens, least_tokens, retry, check)
-        self.unbounded.update(bound.unbounded)
+        self.unbounded.update(self.beyond_hold(bound))
         return hold
+
+    def beyond_hold(self, bound: Bound) -> list[str]:
+        """Name what a request may be billed for and no hold can cover."""
+        unrated = self._pricing.unbounded(bound, self._ledger.clock.now())
+        return [*bound.unbounded, *dict.fromkeys(unrated)]
 
     def charge(self, bound: Bound, hold: Hold, receipt: Receipt) -> Charge:
         """Give what a request is to be booked at: 0 only where that is proven."""
@@ -49,9 +54,7 @@ class Meter:
         usage = receipt.usage or Usage()
         sent, got = usage.input_tokens, usage.output_tokens
         if not charge:
-            # The input may be known, and larger than was held for.
-            most = self._pricing.worst_case(bound, sent, now)(hold.output_tokens) if sent else 0
-            charge = Charge(max(hold.nano, most), known=False)
+            charge = Charge(max(hold.nano, self._most_for(bound, hold, sent, now)), known=False)
         if sent and not (bound.follows or bound.hidden):
             self._last = bound, sent
         if sent and receipt.response_id:
@@ -64,6 +67,14 @@ class Meter:
     def settle(self, hold: Hold, charge: Charge) -> None:
         """End a hold. Record the charge first, so that no record spends money before it is free."""
         self._ledger.settle(hold, charge.nano, charge.known)
+
+    def _most_for(self, bound: Bound, hold: Hold, sent: int | None, now: int) -> int:
+        """The input may be known, and larger than was held for."""
+        try:
+            return self._pricing.worst_case(bound, sent, now)(hold.output_tokens) if sent else 0
+        except Stop:
+            self.unbounded.add(f"a bill for {bound.model} at a speed that has no rate")
+            return 0
 
     def _most_input(self, bound: Bound) -> int:
         if bound.counted_tokens is not None:

@@ -15,14 +15,28 @@ _PROVIDERS = {
     "openai.com": "openai",
     "anthropic.com": "anthropic",
     "azure.com": "azure",
+    "cerebras.ai": "cerebras",
+    "deepinfra.com": "deepinfra",
     "deepseek.com": "deepseek",
     "fireworks.ai": "fireworks",
     "googleapis.com": "google",
     "groq.com": "groq",
     "mistral.ai": "mistral",
+    "moonshot.ai": "moonshotai",
+    "novita.ai": "novita",
+    "ollama.com": "ollama",
     "openrouter.ai": "openrouter",
+    "perplexity.ai": "perplexity",
+    "together.ai": "together",
     "together.xyz": "together",
     "x.ai": "x-ai",
+}
+# These are told apart by more than their domain. Ollama is known by its port.
+_ADDRESSES = {
+    "vertex": r"([\w-]+-)?aiplatform\.([\w.]+\.)?googleapis\.com(:\d+)?",
+    "anthropic": r"claude\.googleapis\.com(:\d+)?",
+    "aws": r"bedrock[\w.-]+\.(amazonaws\.com|api\.aws)(:\d+)?",
+    "ollama": r".*:11434",
 }
 CAP_FIELDS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 # Fields that name input which the provider keeps or fetches, unless they hold a data: URL.
@@ -45,8 +59,9 @@ _THINKS_OUTSIDE_CAP = re.compile(r"(^|/)grok(?!.*non-reasoning)")
 
 def provider_of(backend: str | None) -> str | None:
     """Name the provider at an address, where it is a well-known one."""
-    host = urlsplit(backend or "").hostname or ""
-    return _PROVIDERS.get(".".join(host.split(".")[-2:]))
+    url = urlsplit(backend or "")
+    known = (name for name, form in _ADDRESSES.items() if re.fullmatch(form, url.netloc.lower()))
+    return next(known, _PROVIDERS.get(".".join((url.hostname or "").split(".")[-2:])))
 
 
 def bound_of(body: Any, model: str, provider: str | None) -> Bound:
@@ -68,7 +83,7 @@ def bound_of(body: Any, model: str, provider: str | None) -> Bound:
         hidden=tuple(sorted(set(_references(fields)))),
         unbounded=tuple(_unbounded(fields, model)),
         long_cache=b"1h" in raw and b"ttl" in raw,
-        service_tier=stated(_word(fields, "service_tier")),
+        service_tier=stated(_word(fields, "service_tier") or _word(fields, "serviceTier")),
         speed=stated(_word(fields, "speed")),
         region=stated(_word(fields, "inference_geo")),
         message_count=len(messages) if isinstance(messages, list) else None,
@@ -121,6 +136,10 @@ def _unbounded(fields: Json, model: str) -> Iterator[str]:
             kinds = [str(tool["type"])] if tool.get("type") else tool
             yield from (f"the provider's tool {k}" for k in kinds if not _CLIENT_TOOL.fullmatch(k))
     yield from (f"the provider's {n}" for n in _TOOL_FIELDS if fields.get(n) not in (None, []))
+    if "compact" in str(fields.get("context_management")):
+        yield "the provider's compaction"
+    if fields.get("fallbacks") or fields.get("models"):
+        yield "a fallback to another model"
     if fields.get("prediction"):
         yield "rejected prediction tokens"
     if _SEARCHING_MODEL.search(model):

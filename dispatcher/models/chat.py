@@ -45,7 +45,7 @@ class ChatApi:
         # OpenAI rejects the old name for some models, and both names together. Ollama and others
         # silently ignore the new one, which would void the hold; a rejection at least is seen.
         self._cap_field = "max_completion_tokens" if is_openai else "max_tokens"
-        self._local_fields = not is_openai and self._provider != "google"
+        self._local_fields = not is_openai and self._provider not in ("google", "vertex")
 
     def bound(self, body: Json) -> Bound:
         return bound_of(body, str(body.get("model")), self._provider)

@@ -21,6 +21,11 @@ _TURNED_AWAY = frozenset(
 )
 _BUSY = re.compile("overloaded|loading model", re.IGNORECASE)
 _NEVER_SENT = {"ConnectError", "ConnectTimeout", "PoolTimeout", "UnsupportedProtocol"}
+_CONTEXT = {
+    "service_tier": ("service_tier", "serviceTier", "trafficType"),
+    "speed": ("speed",),
+    "region": ("inference_geo",),
+}
 _OUTPUTS = ("choices", "content", "output", "candidates", "parts")
 
 
@@ -43,6 +48,8 @@ def read_reply(reply: Any, provider: str | None) -> Receipt:
         receipt,
         usage=usage if usage.input_tokens else None,
         steps=reading.steps,
+        model=reading.model,
+        told=tuple(name for name, fields in _CONTEXT.items() if _gives(reply, fields)),
         stated_nano=math.ceil(Decimal(str(usd)) * NANO_PER_USD) if usd else None,
         free=receipt.free and not (usage.input_tokens or usage.output_tokens or usd),
     )
@@ -96,6 +103,11 @@ def _reading(reply: Any, provider: str | None) -> Reading:
         cache = {"cached_tokens": reads, "cache_write_tokens": writes}
         raw |= {"cost": None, "input_tokens_details": cache}
     return openai_usage(raw, provider, rest)
+
+
+def _gives(reply: Any, fields: tuple[str, ...]) -> bool:
+    places = (reply, part(reply, "usage"), part(reply, "usageMetadata"))
+    return any(part(place, field) for place in places for field in fields)
 
 
 def _json(value: Any) -> Json:

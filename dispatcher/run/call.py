@@ -137,20 +137,24 @@ class ModelCall:
             "toolCount": bound.tool_count,
             "maxOutputTokens": hold.output_tokens,
             "heldUSD": to_usd(hold.nano),
-            "unbounded": "; ".join(bound.unbounded) or None,
+            "unbounded": "; ".join(self._agent.meter.beyond_hold(bound)) or None,
         }
 
     def _closing(self, receipt: Receipt, charge: Charge) -> dict[str, Any]:
-        counted = charge.known and receipt.usage
+        counted = charge.known and (charge.usage or receipt.usage)
+        listed = charge.list_nano if charge.list_nano != charge.nano else None
         return {
             **self._identity,
-            "model": self._bound.model,
+            "model": receipt.model or self._bound.model,
             "provider": self._bound.provider,
             "responseId": receipt.response_id,
             "finishReason": receipt.finish_reason,
             **(msgspec.to_builtins(counted) if counted else {}),
             "usageKnown": None if counted or receipt.error_code else False,
             "priceSource": charge.source,
+            "priceCertainty": charge.certainty,
+            "priceAdvice": charge.advice,
+            "listUSD": listed and to_usd(listed),
             "statusCode": receipt.status,
             "errorCode": receipt.error_code,
             "message": receipt.message,

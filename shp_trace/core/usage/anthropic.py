@@ -68,11 +68,12 @@ def anthropic_usage(raw: Json, provider: str | None = None, reply: Json | None =
     if reply and reply.get("stop_reason") == "refusal" and not given.output_tokens:
         usage.maybe_free = True
     unknown, steps = unknown_in(raw, _KNOWN), given.iterations
-    if not steps or (len(steps) == 1 and steps[0].type in _SAMPLING):
+    if not steps or (len(steps) == 1 and steps[0].type == "message"):
         return Reading(usage, (), unknown)
     odd = {step.type for step in steps} - {*_BESIDE, *_SAMPLING}
     unknown += tuple(sorted(f"iterations.{kind}" for kind in odd))
-    return Reading(usage, tuple(_beside(given, steps, usage)), unknown)
+    fallback = next((step.model for step in steps if step.type == "fallback_message"), None)
+    return Reading(usage, tuple(_beside(given, steps, usage)), unknown, model=fallback)
 
 
 def _counted(given: _Counts, provider: str | None) -> Usage:

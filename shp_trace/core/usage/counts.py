@@ -8,7 +8,7 @@ from shp_trace.core.schema import WIRE_NAMES
 # The words with which providers say "nothing special" of a tier, a speed or a region.
 _PLAIN = {
     *("", "standard", "default", "auto", "normal", "on_demand", "global", "not_available"),
-    *("unspecified", "service_tier_unspecified", "traffic_type_unspecified"),
+    *("standard_only", "unspecified", "service_tier_unspecified", "traffic_type_unspecified"),
 }
 
 

@@ -36,6 +36,8 @@ class Reading(Struct, gc=False):
     """The fields that held something and are neither priced nor known to be repeats."""
     cost_usd: float | None = None
     """The cost that the provider states."""
+    model: str | None = None
+    """The model that `usage` is billed at, where a fallback answered for the one that was asked."""
 
 
 def parsed(raw: object, shape: type[_Shape]) -> _Shape:
