@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 from shp_trace.core.errors import InputError
 from shp_trace.otel.span import Ids
@@ -24,6 +25,44 @@ CREATE TABLE spans (
 ) WITHOUT ROWID;
 CREATE TABLE open_records (endpoint INTEGER, record TEXT, PRIMARY KEY (endpoint, record));
 """
+
+# The first release had no such table, and is not troubled by it.
+_KEYED = """
+CREATE TABLE IF NOT EXISTS keyed_records (
+    endpoint INTEGER, copy_key INTEGER, span BLOB, record TEXT,
+    PRIMARY KEY (endpoint, copy_key, span, record)
+) WITHOUT ROWID;
+CREATE TEMP TABLE at_hand (copy_key INTEGER, span BLOB, record TEXT, counts INTEGER);
+"""
+_SUSPECTS = """
+WITH due AS (
+    SELECT DISTINCT copy_key FROM at_hand h
+    WHERE counts AND NOT EXISTS (SELECT 1 FROM spans WHERE endpoint = :at AND span = h.span)
+),
+sent AS MATERIALIZED (
+    SELECT copy_key, record FROM due
+    CROSS JOIN keyed_records k USING (copy_key)
+    CROSS JOIN spans s USING (endpoint, span)
+    WHERE k.endpoint = :at
+)
+SELECT row_number() OVER (), record, max(due), max(sent) FROM (
+    SELECT record, NULL AS due, TRUE AS sent FROM sent
+    UNION ALL
+    SELECT record, CASE WHEN counts THEN span END, FALSE FROM at_hand
+    WHERE copy_key IN (SELECT copy_key FROM sent)
+)
+GROUP BY record
+"""
+
+
+class Keyed(NamedTuple):
+    """A record that may have copies, and a span whose sending would stand for it."""
+
+    copy_key: int
+    ids: Ids
+    record: str
+    counts: bool
+    """False for a span that today's input has as a duplicate."""
 
 
 class Checkpoint:
@@ -59,6 +98,32 @@ class Checkpoint:
             request = database.execute("INSERT INTO requests VALUES (NULL, ?)", [rejected])
             rows = sorted((self._endpoint, _key(ids), request.lastrowid) for ids in spans)
             database.executemany("INSERT INTO spans VALUES (?, ?, ?)", rows)
+
+    def remember(self, records: Iterable[Keyed]) -> None:
+        """Keep the input's records before any is sent, so that no crash can come between."""
+        with self._database as database:
+            rows = ((key, _key(ids), record, counts) for key, ids, record, counts in records)
+            database.executemany("INSERT INTO at_hand VALUES (?, ?, ?, ?)", rows)
+            database.execute(
+                "INSERT OR IGNORE INTO keyed_records "
+                "SELECT ?, copy_key, span, record FROM at_hand ORDER BY copy_key",
+                [self._endpoint],
+            )
+
+    def suspects(self) -> Iterator[list[tuple[int, str, bytes | None, int]]]:
+        """Give the records, old and new, that have a key which both a sent and a due span have.
+
+        Each is a number, the record, its span if that counts today, and whether it was sent.
+        """
+        found = self._database.execute(_SUSPECTS, {"at": self._endpoint})
+        return iter(lambda: found.fetchmany(20_000), [])
+
+    def count_as_sent(self, spans: Iterable[bytes]) -> None:
+        """Take spans of the `suspects` for delivered."""
+        with self._database as database:
+            request = database.execute("INSERT INTO requests VALUES (NULL, 0)").lastrowid
+            rows = ((self._endpoint, span, request) for span in spans)
+            database.executemany("INSERT OR IGNORE INTO spans VALUES (?, ?, ?)", rows)
 
     def open_records(self) -> Iterator[str]:
         """Give the records that an earlier run kept, of agents that had not ended."""
@@ -102,6 +167,7 @@ def _lock_and_check(database: sqlite3.Connection, path: Path) -> None:
             f"{path} is a checkpoint of format {version}, and this shp-trace reads format "
             f"{FORMAT_VERSION}. Upgrade shp-trace."
         )
+    database.executescript(_KEYED)
 
 
 def _key(ids: Ids) -> bytes:

@@ -41,7 +41,7 @@ SELECT
             c.basis, c.usd, c.unknown_max_usd,
             -- A turn that has yet to end may yet state one cost for all its calls.
             coalesce(r.kind = 'turn' AND r.outcome = 'unfinished' AND r.start_id IS NOT NULL
-                AND p.format = 'stream', FALSE)
+                AND p.format IN (SELECT format FROM formats WHERE appendable), FALSE)
         ) END
     ) || ']' AS record,
     p.first_id AS span

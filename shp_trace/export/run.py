@@ -13,7 +13,8 @@ from shp_trace.core.schema import METADATA, SCHEMA_VERSION
 from shp_trace.engine.model import Model
 from shp_trace.export.checkpoint import Checkpoint
 from shp_trace.export.sender import Sender
-from shp_trace.export.spans import Gathered, gathered_spans
+from shp_trace.export.sent_copies import settle_copies
+from shp_trace.export.spans import gathered_spans
 from shp_trace.otel.mappings import Mapping
 from shp_trace.otel.span import Ids
 
@@ -37,6 +38,30 @@ WHERE r.format IN (SELECT format FROM formats WHERE appendable) AND r.time_ns IS
 ORDER BY r.event_id
 """
 
+# A program may log a reply while it streams, and raise its count until the agent does more.
+_STILL_STREAMING = """
+WITH doubted AS (
+    SELECT e.trace_id, e.span_id, e.parent_span_id, e.time_ns
+    FROM all_records e
+    SEMI JOIN formats f ON e.format = f.format AND NOT f.appendable AND NOT f.scattered
+    WHERE e.type = 'usage' AND e.incomplete
+),
+latest AS (
+    SELECT
+        trace_id, CASE WHEN type = 'subagent.final' THEN span_id ELSE parent_span_id END AS agent,
+        max(time_ns) FILTER (type <> 'subagent.final') AS time_ns,
+        bool_or(type = 'subagent.final') AS ended
+    FROM all_records
+    WHERE type IN ('usage', 'tool.result', 'subagent.final')
+        AND trace_id IN (SELECT trace_id FROM doubted)
+    GROUP BY ALL
+)
+SELECT d.trace_id, d.span_id
+FROM doubted d
+JOIN latest l ON d.trace_id = l.trace_id AND d.parent_span_id = l.agent
+WHERE d.time_ns >= l.time_ns AND NOT l.ended
+"""
+
 
 @dataclass
 class Export:
@@ -51,11 +76,15 @@ class Export:
         """Send what is due. The sender's `delivery` then accounts for every span."""
         waiting: set[str] = set()
         delivery, encoding = self.sender.delivery, self.sender.encoding
+        streaming: set[tuple[str, str]] = set()
+        if self.checkpoint:
+            settle_copies(self.model, self.checkpoint)
+            streaming = {(r["trace_id"], r["span_id"]) for r in self.model.rows(_STILL_STREAMING)}
         for each in gathered_spans(self.model, self.mapping.grouping):
             advance(1)
             if self.checkpoint and self.checkpoint.was_sent(each.ids):
                 delivery.already_sent += 1
-            elif self._waits(each):
+            elif self._waits(each.settled and (each.ids.trace, each.ids.span) not in streaming):
                 delivery.waiting += 1
                 waiting.add(each.ids.trace)
             else:
@@ -68,9 +97,9 @@ class Export:
                 delivery.fail(rejected, "rejected in an earlier run, and not sent again")
             self._keep(self.checkpoint, waiting)
 
-    def _waits(self, span: Gathered) -> bool:
+    def _waits(self, settled: bool) -> bool:
         # With no checkpoint, no later run would know to send it.
-        return bool(self.checkpoint) and not (span.settled or self.send_unfinished)
+        return bool(self.checkpoint) and not (settled or self.send_unfinished)
 
     def _keep(self, checkpoint: Checkpoint, waiting: set[str]) -> None:
         traces = pa.table({"trace_id": pa.array(sorted(waiting), pa.string())})

@@ -98,14 +98,14 @@ def without_spans(model: Model) -> list[str]:
     return []
 
 
+def valid_ids(trace: str, span: str, parent: str) -> Ids:
+    if _is_valid(f"{trace}:{span}:{parent}"):
+        return Ids(trace, span, parent)
+    return Ids(_valid(trace, 32), _valid(span, 16), parent and _valid(parent, 16))
+
+
 def _gathered(first: _Row, records: list[Record], known: _Known) -> Gathered:
-    ids = Ids(first.trace, first.span, first.parent)
-    if not _is_valid(f"{first.trace}:{first.span}:{first.parent}"):
-        ids = Ids(
-            _valid(first.trace, 32),
-            _valid(first.span, 16),
-            first.parent and _valid(first.parent, 16),
-        )
+    ids = valid_ids(first.trace, first.span, first.parent)
     unfinished = known.outcome == "unfinished" if known.outcome else not _has_ended(records)
     facts = Facts(
         known.agent, known.outcome, known.code, known.basis, known.usd, known.unknown_max_usd

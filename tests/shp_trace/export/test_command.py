@@ -7,7 +7,8 @@ from tests.support.otlp import total
 from tests.support.receivers import BAD_DATA, DROP, THROTTLE, Act, dead_endpoint
 from tests.support.spans import SPANS_PER_TREE, tree_records, write_records, write_trees
 from tests.support.streams import write_lines
-from tests.support.transcripts import family
+from tests.support.traces import CHAT, span, write_trace
+from tests.support.transcripts import Thread, family, use
 
 
 @pytest.fixture
@@ -82,6 +83,55 @@ def test_transcripts_go_as_genai_traces(export, http, tmp_path):
     export(http, tmp_path / "logs")
     assert {"invoke_agent Explore", "chat big", "execute_tool Bash"} < {s.name for s in http.spans}
     assert total(http.spans, "gen_ai.usage.input_tokens") == 4000
+
+
+def resumed(thread):
+    later = Thread(session="resumed")
+    later.lines = [line | {"sessionId": "resumed"} for line in thread.lines]
+    return later
+
+
+@pytest.mark.parametrize("first_sent", ["original", "resumed"])
+def test_a_call_goes_once_whichever_copy_is_at_hand(export, http, tmp_path, first_sent):
+    logs, original = tmp_path / "logs", Thread().says("msg_1", use("toolu_1")).gets("toolu_1")
+    later = resumed(original).says("msg_2")
+    if first_sent == "original":
+        path = original.write(logs)
+        export(http, logs)
+        path.unlink()
+        later.write(logs)
+    else:
+        later.write(logs)
+        export(http, logs)
+        original.write(logs)
+    export(http, logs)
+    assert total(http.spans, "gen_ai.usage.input_tokens") == 2000
+    assert [span.name for span in http.spans].count("execute_tool Bash") == 1
+
+
+def test_a_copy_of_a_call_that_never_arrived_is_sent(export, http, tmp_path):
+    logs, original = tmp_path / "logs", Thread().says("msg_1")
+    path = original.write(logs)
+    http.will(BAD_DATA)
+    export(http, logs, status=1)
+    path.unlink()
+    resumed(original).write(logs)
+    export(http, logs)
+    assert total(http.spans, "gen_ai.usage.input_tokens") == 1000
+
+
+def test_another_call_under_a_reused_id_is_sent(export, http, tmp_path):
+    for tokens in (1000, 30):
+        call = CHAT | {"gen_ai.response.id": "chatcmpl-7", "gen_ai.usage.input_tokens": tokens}
+        export(http, write_trace(tmp_path / "t.json", span(call)))
+    assert total(http.spans, "gen_ai.usage.input_tokens") == 1030
+
+
+def test_a_reply_that_is_still_being_logged_waits_for_its_count(export, http, tmp_path):
+    thread = Thread().says("msg_1", output=1, stop=None).says("msg_2", output=1, stop=None)
+    assert export(http, thread.write(tmp_path / "logs"))["waiting"] == 1
+    assert export(http, thread.says("msg_2").write(tmp_path / "logs"))["waiting"] == 0
+    assert total(http.spans, "gen_ai.usage.output_tokens") == 101
 
 
 def test_a_dead_backend_is_a_counted_failure_and_headers_stay_secret(run, tmp_path):
