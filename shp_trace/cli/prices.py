@@ -4,6 +4,8 @@ import sys
 from collections.abc import Iterator
 from datetime import UTC, datetime, time
 from decimal import Decimal
+from itertools import groupby
+from operator import itemgetter
 from time import time_ns
 from typing import Any
 
@@ -68,6 +70,9 @@ def prices(model: str | None, file: str | None, provider: str, format: str, **op
     words = (stated(options[name]) or "" for name in Context._fields[2:])
     context = Context(model or "", provider, *words)
     rows = _of_model(known, context) if model else list(_of_all(known, context))
+    if not rows:
+        hosts = ", ".join(host.id for host in known.hosts())
+        raise InputError(f"No model has a rate at that host and speed. The hosts are {hosts}.")
     if format == "table":
         screen = Screen.of(sys.stdout, all_rows=options["all_rows"])
         lines = _model_lines(rows, screen) if model else _list_lines(rows, screen)
@@ -161,10 +166,18 @@ def _model_lines(rows: list[Row], screen: Screen) -> Iterator[str]:
 
 
 def _list_lines(rows: list[Row], screen: Screen) -> Iterator[str]:
+    """Each host has a table of its own, since names are too long to share a row with it."""
     discounts = ["discount"] if any(row["discount"] for row in rows) else []
-    columns = ["model", "provider", *_MAIN_PARTS, *discounts, "source"]
-    yield from table_lines(columns, map(_as_text, rows), screen)
-    yield from ["", *screen.wrapped(f"{_UNITS} `shp-trace prices MODEL` shows all of a model's.")]
+    shown = rows[: screen.most_rows]
+    for (host, source), group in groupby(shown, itemgetter("provider", "source")):
+        yield from screen.wrapped(f"At {host}, from {source}:" if host else f"From {source}:")
+        yield from table_lines(["model", *_MAIN_PARTS, *discounts], map(_as_text, group), screen)
+        yield ""
+    yield from screen.shortened(len(rows) - len(shown))
+    yield from screen.wrapped(
+        f"{_UNITS} `--provider NAME` lists one host, and `shp-trace prices MODEL` all of a "
+        "model's rates."
+    )
 
 
 def _as_text(row: Row) -> Row:

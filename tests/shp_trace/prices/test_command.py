@@ -70,9 +70,13 @@ def test_a_models_rates_are_shown_with_their_source(run, ask, tmp_path):
     assert "no price at ollama" in run("prices", "o3", "--provider", "ollama", status=2).stderr
 
 
-def test_without_a_model_each_is_listed(ask):
+def test_without_a_model_each_is_listed(run, ask):
     rows = {row["model"]: row for row in ask("prices", "--provider", "anthropic")}
     assert (rows["claude-haiku-4-5"]["input"], "gpt-4o" in rows) == (1, False)
+    shown = run("prices", "--provider", "anthropic").stdout.splitlines()
+    assert shown[0].startswith("At anthropic, from genai-prices")
+    assert ["claude-haiku-4-5", "1", "5", "0.1", "1.25"] in [line.split() for line in shown]
+    assert "The hosts are anthropic, " in run("prices", "--provider", "nobody", status=2).stderr
 
 
 def test_only_an_update_fetches_and_its_list_is_then_used(run, ask, server):
