@@ -90,10 +90,16 @@ def load(
     include_content: bool = False,
     memory_limit: str | None = None,
     engine: str = "duckdb",
+    titles: bool = True,
 ) -> Analysis:
     """Read files and folders, or open a store or an archive. `since` is in, `until` is out."""
     scope = Scope.of(since, until, tz, trace)
-    reading = Reading(include_content=include_content, memory_limit=memory_limit, engine=engine)
+    reading = Reading(
+        include_content=include_content,
+        memory_limit=memory_limit,
+        engine=engine,
+        titles="logged" if titles else "none",
+    )
     with ExitStack() as stack:
         names = [os.fspath(each) for each in inputs]
         model, notes = open_model(names, scope, Prices(prices), reading, stack)

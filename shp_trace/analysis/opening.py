@@ -4,8 +4,10 @@ from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
+from shp_trace.analysis.trace_ids import narrow_to_trace
 from shp_trace.core.errors import InputError
 from shp_trace.core.prices import Prices
+from shp_trace.engine import titles
 from shp_trace.engine.duck import DuckEngine, worded
 from shp_trace.engine.model import Model
 from shp_trace.engine.reading import (
@@ -31,6 +33,19 @@ def open_model(
 
     `carried` are lines of a stream from an earlier run, whose files may be gone.
     """
+    model, notes = _open(names, scope, prices, reading, stack, carried)
+    narrow_to_trace(model)
+    return model, notes
+
+
+def _open(
+    names: Sequence[str],
+    scope: Scope,
+    prices: Prices,
+    reading: Reading,
+    stack: ExitStack,
+    carried: Iterable[str],
+) -> tuple[Model, list[str]]:
     if not names:
         raise InputError("Name at least one file, folder, store or archive.")
     kept = [name for name in names if is_store(name) or is_archive(name)]
@@ -45,9 +60,9 @@ def open_model(
             raise InputError("Spark reads an archive. Make one with `shp-trace archive`.")
         from shp_trace.store.spark_archive import open_on_spark
 
-        return open_on_spark(names[0], scope, prices, stack), []
+        return open_on_spark(names[0], scope, prices, reading.titles, stack), []
     db, scratch = scratch_database(reading, stack)
-    model = Model(DuckEngine(db), scope, prices)
+    model = Model(DuckEngine(db), scope, prices, reading.titles)
     with worded():
         if kept and is_store(names[0]):
             from shp_trace.store.opening import open_store
@@ -62,6 +77,6 @@ def open_model(
         loader = read_logs(db, inputs.sources, reading)
         loader.finish(inputs.sources)
         require_records(db)
-        db.execute("CREATE VIEW all_events AS FROM read_events")
+        db.execute(f"CREATE VIEW all_events AS {titles.shown('FROM read_events', model.titles)}")
         db.execute("CREATE VIEW files AS FROM read_sources")
     return model, inputs.notes() + loader.notes

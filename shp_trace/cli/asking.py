@@ -19,6 +19,7 @@ from shp_trace.core.workers import cores
 from shp_trace.engine.model import Model
 from shp_trace.engine.reading import Reading
 from shp_trace.engine.scope import Scope
+from shp_trace.engine.titles import Titles
 from shp_trace.output.rows import Row, markdown_text, rows_of, write_csv, write_json, write_markdown
 from shp_trace.output.screen import Screen
 from shp_trace.output.table import table_lines
@@ -37,6 +38,15 @@ memory_option = click.option(
 content_option = click.option(
     "--include-content", is_flag=True, help="Keep prompts, answers and tool text, redacted."
 )
+titles_option = click.option(
+    "--no-titles", is_flag=True, help="Leave out the titles of conversations and children."
+)
+prompts_option = click.option(
+    "--include-content",
+    "prompt_titles",
+    is_flag=True,
+    help="Show the start of a prompt, redacted, where no title was logged.",
+)
 
 
 def combined(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
@@ -49,7 +59,8 @@ local_input_options = combined(
     click.option("--since", metavar="TIME", help="From this month, day or time on."),
     click.option("--until", metavar="TIME", help="Up to, and without, this one."),
     click.option("--tz", default="UTC", show_default=True, metavar="ZONE", help="The time zone."),
-    click.option("--trace", metavar="ID", help="This trace only."),
+    click.option("--trace", metavar="ID", help="This trace or conversation only. A start will do."),
+    titles_option,
     memory_option,
 )
 input_options = combined(
@@ -141,9 +152,10 @@ def asked(
     prices = Prices(options["prices"])
     with ExitStack() as stack:
         progress = stack.enter_context(Progress())
-        content = options.get("include_content", False)
+        titles = titles_for(options["no_titles"], options.get("prompt_titles", False))
+        content = options.get("include_content", False) or titles == "prompts"
         reading = Reading(
-            data,
+            data or content,
             hashes,
             content,
             options["memory_limit"],
@@ -151,15 +163,20 @@ def asked(
             progress,
             cores(),
             tools,
+            titles,
         )
         model, notes = open_model(options["inputs"], scope, prices, reading, stack, carried)
         model.on_step = lambda name: progress.step(f"Working out {name.removeprefix('all_')}")
         if only and not scope.has_range:
             model.build([*only, "problems"], once=True)
-        if scope.trace and not model.rows("SELECT 1 FROM trees_in_scope LIMIT 1"):
-            notes.append(f"No tree has the trace id {scope.trace}.")
+        if scope.trace is not None and not model.rows("SELECT 1 FROM trees_in_scope LIMIT 1"):
+            notes.append(f"No tree has the trace id {scope.trace}, or an id that begins so.")
         screen = Screen.of(sys.stdout, all_rows=options.get("all_rows", False))
         yield Asked(model, notes, progress, screen)
+
+
+def titles_for(no_titles: bool, prompt_titles: bool = False) -> Titles:
+    return "none" if no_titles else "prompts" if prompt_titles else "logged"
 
 
 def warn(sentences: Iterable[str]) -> None:

@@ -4,7 +4,15 @@ from pathlib import Path
 
 import click
 
-from shp_trace.cli.asking import content_option, inputs_argument, memory_option, prices_option, warn
+from shp_trace.cli.asking import (
+    content_option,
+    inputs_argument,
+    memory_option,
+    prices_option,
+    titles_for,
+    titles_option,
+    warn,
+)
 from shp_trace.cli.pairs import pairs
 from shp_trace.core.prices import Prices
 from shp_trace.core.progress import Progress
@@ -32,6 +40,7 @@ _label_option = click.option(
 @click.option("--reprice", is_flag=True, help="Price all that the store holds afresh.")
 @_label_option
 @content_option
+@titles_option
 @memory_option
 def ingest(
     inputs: list[str],
@@ -40,6 +49,7 @@ def ingest(
     reprice: bool,
     labels: dict[str, str],
     include_content: bool,
+    no_titles: bool,
     memory_limit: str | None,
 ) -> None:
     """Add to a lasting DuckDB store. Run it as often as you like: only what is new is read.
@@ -50,9 +60,7 @@ def ingest(
     if not inputs and not reprice:
         raise click.UsageError("Name at least one INPUT, or give --reprice.")
     with Progress() as progress:
-        reading = Reading(
-            True, True, include_content, memory_limit, progress=progress, workers=cores()
-        )
+        reading = _reading(include_content, no_titles, memory_limit, progress)
         added = storing.ingest(inputs, store, Prices(prices), labels, reading, reprice=reprice)
     _tell(added, f"{store}{', which is now repriced' if reprice else ''}")
 
@@ -64,12 +72,14 @@ def ingest(
 )
 @_label_option
 @content_option
+@titles_option
 @memory_option
 def archive(
     inputs: list[str],
     to: str,
     labels: dict[str, str],
     include_content: bool,
+    no_titles: bool,
     memory_limit: str | None,
 ) -> None:
     """Add to a Parquet archive, to which many machines may write at once.
@@ -81,11 +91,14 @@ def archive(
     from shp_trace.store.archiving import write_archive
 
     with Progress() as progress:
-        reading = Reading(
-            True, True, include_content, memory_limit, progress=progress, workers=cores()
-        )
+        reading = _reading(include_content, no_titles, memory_limit, progress)
         added = write_archive(inputs, to, labels, reading)
     _tell(added, Archive.at(to).name)
+
+
+def _reading(content: bool, no_titles: bool, limit: str | None, progress: Progress) -> Reading:
+    titles = titles_for(no_titles)
+    return Reading(True, True, content, limit, progress=progress, workers=cores(), titles=titles)
 
 
 def _tell(added: storing.Added, where: str) -> None:

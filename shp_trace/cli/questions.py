@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from shp_trace.analysis.api import question
-from shp_trace.cli.asking import asked, format_option, input_options, warn
+from shp_trace.cli.asking import asked, format_option, input_options, prompts_option, warn
 from shp_trace.core.json import to_json
 from shp_trace.output.grants import attenuation_lines, refusal_lines
 from shp_trace.output.summary import summary_lines
@@ -37,6 +37,7 @@ def summary(format: str, **options: Any) -> None:
 
 @click.command()
 @input_options
+@prompts_option
 @format_option()
 def tree(format: str, **options: Any) -> None:
     """Each tree of agents, with own and subtree cost.

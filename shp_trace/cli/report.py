@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from shp_trace.cli.asking import asked, input_options
+from shp_trace.cli.asking import asked, input_options, prompts_option
 from shp_trace.core.files import refuse_overwriting, replacing
 from shp_trace.core.text import printable
 from shp_trace.report.page import render
@@ -14,6 +14,7 @@ from shp_trace.report.page import render
 
 @click.command()
 @input_options
+@prompts_option
 @click.option(
     "-o",
     "--output",
@@ -41,6 +42,9 @@ def _command(options: dict[str, Any]) -> str:
     inputs = ["ARCHIVE-URL" if "://" in name else name for name in options["inputs"]]
     given = {name: options[name] for name in ("prices", "since", "until", "tz", "trace")}
     flags = [word for name, value in given.items() if value for word in (f"--{name}", value)]
+    flags += ["--no-titles"] * options["no_titles"] + ["--include-content"] * options[
+        "prompt_titles"
+    ]
     return shlex.join(
         ["shp-trace", "report", *inputs[:20], *(["..."] if inputs[20:] else []), *flags]
     )

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from shp_trace.core import schema
 from shp_trace.core.text import counted
-from shp_trace.engine import batches, parsing, titles
+from shp_trace.engine import batches, parsing
 from shp_trace.readers.protocol import Part, Source
 
 # Each statement takes milliseconds to plan, and DuckDB shares its batches out among its threads.
@@ -66,13 +66,10 @@ class Loader:
             **{name: pa.array([text] * len(sources), pa.string()) for name, text in owner.items()},
         }
         self.db.from_arrow(pa.table(columns)).create("read_sources")
-        events = (
-            "SELECT p.* EXCLUDE (odd), s.file, s.format "
+        self.db.execute(
+            "CREATE VIEW read_events AS SELECT p.* EXCLUDE (odd), s.file, s.format "
             "FROM parsed p JOIN read_sources s USING (source_id)"
         )
-        if "titles" not in self.wanted:
-            events = titles.without_titles(events)
-        self.db.execute(f"CREATE VIEW read_events AS {events}")
 
     def _start_insert(self, kind: str) -> None:
         tables = [pa.Table.from_batches([batch]) for batch in self._waiting.pop(kind)]

@@ -14,6 +14,7 @@ from shp_trace.engine.duck import Engine
 from shp_trace.engine.rates import pricing_queries, rates_table, wanted_sql
 from shp_trace.engine.scope import SCOPED, Scope
 from shp_trace.engine.text import fill
+from shp_trace.engine.titles import Titles
 from shp_trace.readers.registry import READERS
 
 MAX_DEPTH = 2000
@@ -30,8 +31,10 @@ def formats_table() -> pa.Table:
 class Model:
     """The tables of one engine, by name."""
 
-    def __init__(self, engine: Engine, scope: Scope, prices: Prices) -> None:
-        self.engine, self.scope, self.prices = engine, scope, prices
+    def __init__(
+        self, engine: Engine, scope: Scope, prices: Prices, titles: Titles = "logged"
+    ) -> None:
+        self.engine, self.prices, self.titles = engine, prices, titles
         self.built = set(GIVEN)
         engine.put("formats", formats_table())
         self.known_rates: pa.Table | None = None
@@ -45,13 +48,16 @@ class Model:
         self.queries = {
             **catalog.folder("model"),
             **{n: Query(n, "-- view.\n" + q.sql) for n, q in catalog.folder("questions").items()},
-            **{
-                name: Query(name, f"-- view.\nSELECT * FROM all_{name} WHERE {condition}")
-                for name, column in SCOPED.items()
-                for condition in [scope.condition(column)]
-            },
         }
+        self.set_scope(scope)
         self.define_priced("repriced_calls", "stated_calls")
+
+    def set_scope(self, scope: Scope) -> None:
+        """Say what the questions are about, before any is asked."""
+        self.scope = scope
+        for name, column in SCOPED.items():
+            sql = f"-- view.\nSELECT * FROM all_{name} WHERE {scope.condition(column)}"
+            self.queries[name] = Query(name, sql)
 
     def define_priced(self, name: str, calls: str) -> None:
         """Name a view like `priced_calls`, over a query that has `unstated_calls`' columns."""
@@ -103,7 +109,8 @@ class Model:
     def _filled(self, sql: str) -> str:
         scope = self.scope
         bounds = {"since_ns": scope.since_ns, "until_ns": scope.until_ns, "trace": scope.trace}
-        return fill(sql, max_depth=MAX_DEPTH, days_skipped=self.days_skipped, **bounds)
+        traces = {"any_trace": not scope.traces, "traces": scope.traces or [""]}
+        return fill(sql, max_depth=MAX_DEPTH, days_skipped=self.days_skipped, **bounds, **traces)
 
     def _rates(self, calls: str) -> pa.Table:
         wanted = self.engine.table(wanted_sql(calls)).to_pylist()

@@ -20,6 +20,7 @@ from shp_trace.engine.loader import Loader
 from shp_trace.engine.parsing import clean_odd_lines
 from shp_trace.engine.pieces import pieces_of, read_piece
 from shp_trace.engine.sink import ArrowSink
+from shp_trace.engine.titles import Titles, forget
 from shp_trace.readers.inputs import Inputs, find_inputs
 from shp_trace.readers.protocol import Assembler, Part, Place, Source
 from shp_trace.readers.registry import READERS
@@ -38,7 +39,7 @@ class Reading:
     progress: Progress = field(default_factory=lambda: Progress(show=False))
     workers: int = 1
     tools: bool = True
-    titles: bool = True
+    titles: Titles = "logged"
 
     @property
     def wanted(self) -> frozenset[Part]:
@@ -47,7 +48,6 @@ class Reading:
             "data": self.data,
             "content": self.include_content,
             "hashes": self.hashes,
-            "titles": self.titles,
         }
         return frozenset(part for part, is_wanted in parts.items() if is_wanted)
 
@@ -98,6 +98,8 @@ def read_logs(
         sink.flush()
         loader.flush()
         loader.passed += sink.passed
+    if reading.titles == "none":
+        forget(db)
     return loader
 
 

@@ -32,6 +32,8 @@ class Scope:
     until_ns: int | None = None
     trace: str | None = None
     zone: tzinfo = UTC
+    conversation: tuple[str, ...] = ()
+    """In place of `trace`, the traces of a conversation that has several."""
 
     @classmethod
     def of(cls, since: Moment | None, until: Moment | None, tz: str, trace: str | None) -> "Scope":
@@ -49,12 +51,18 @@ class Scope:
 
     @property
     def is_whole(self) -> bool:
-        return not self.has_range and self.trace is None
+        return not self.has_range and not self.traces
+
+    @property
+    def traces(self) -> tuple[str, ...]:
+        return self.conversation if self.trace is None else (self.trace,)
 
     def condition(self, column: str) -> str:
         tests = {f"{column} >=": self.since_ns, f"{column} <": self.until_ns}
-        given = {**tests, "trace_id =": self.trace}.items()
-        return " AND ".join(f"{t} {literal(v)}" for t, v in given if v is not None) or "TRUE"
+        given = [f"{test} {literal(value)}" for test, value in tests.items() if value is not None]
+        if self.traces:
+            given.append(f"trace_id IN ({', '.join(map(literal, self.traces))})")
+        return " AND ".join(given) or "TRUE"
 
     def local(self, ns: int) -> datetime:
         return (_EPOCH + timedelta(microseconds=ns // 1000)).astimezone(self.zone)

@@ -1,9 +1,17 @@
 """Titles: the short names that programs log for conversations and children."""
 
+from typing import Literal
+
+import duckdb
+
 from shp_trace.core.schema import TITLE_CHARS
 from shp_trace.engine.text import literal
 
-_STRING = r'\s*"(?:[^"\\]|\\.)*"'
+Titles = Literal["logged", "none", "prompts"]
+"""Which a question shows. With `prompts`, the start of a prompt stands in for a missing one."""
+
+# A description stands in for a title, so it goes with it.
+_IN_JSON = [(rf'"{key}":\s*"(?:[^"\\]|\\.)*"', f'"{key}":null') for key in ("title", "description")]
 
 
 def as_title(text: str | None) -> str | None:
@@ -19,18 +27,28 @@ def as_title_sql(text: str) -> str:
     return f"CASE WHEN length({line}) > {TITLE_CHARS} THEN {cut} ELSE {line} END"
 
 
-def without_titles(events: str) -> str:
-    """Take them out of a query of events, with the descriptions that stand in for them."""
-    data = "data"
-    for key in ('"title":', '"description":'):
-        data = f"regexp_replace({data}, {literal(key + _STRING)}, '{key}null', 'g')"
-    return (
-        f"SELECT * EXCLUDE (title, data), CAST(NULL AS VARCHAR) AS title, {data} AS data "
-        f"FROM ({events}) titled"
-    )
-
-
-def titled_by_prompts(events: str) -> str:
-    """Let the start of a prompt stand in where no title was logged. It is never stored as one."""
+def shown(events: str, titles: Titles) -> str:
+    """Give a query of events with the titles that a question is to show."""
+    if titles == "logged":
+        return events
     prompt = as_title_sql("data ->> '$.prompt'")
-    return f"SELECT * EXCLUDE (title), coalesce(title, {prompt}) AS title FROM ({events}) titled"
+    title, data = {
+        "none": ("CAST(NULL AS VARCHAR)", _blanked("data")),
+        "prompts": (f"coalesce(title, {prompt})", "data"),
+    }[titles]
+    return f"SELECT * EXCLUDE (title, data), {title} AS title, {data} AS data FROM ({events}) t"
+
+
+def forget(db: duckdb.DuckDBPyConnection) -> None:
+    """Take them out of what has just been read, before any of it is kept."""
+    db.execute(
+        f"UPDATE parsed SET title = NULL, data = {_blanked('data')} "
+        "WHERE title IS NOT NULL OR contains(data, 'description')"
+    )
+    db.execute(f"UPDATE held_spans SET span = {_blanked('span')}")
+
+
+def _blanked(json: str) -> str:
+    for pattern, blank in _IN_JSON:
+        json = f"regexp_replace({json}, {literal(pattern)}, {literal(blank)}, 'g')"
+    return json

@@ -12,9 +12,9 @@ from msgspec import Struct
 
 from shp_trace.core.usage import Usage
 
-Part = Literal["tools", "data", "content", "hashes", "titles"]
+Part = Literal["tools", "data", "content", "hashes"]
 """What a question may do without: tool calls, the fields that have no column, prompts and
-answers, the hashes and secrets of lines, and titles."""
+answers, and the hashes and secrets of lines."""
 
 
 class SourceTraits(NamedTuple):

@@ -5,8 +5,11 @@ from pathlib import Path
 import duckdb
 
 from shp_trace.core.errors import InputError
+from shp_trace.engine import titles
 from shp_trace.engine.model import Model
 from shp_trace.store import layout
+
+_TITLED = ("all_lineage", "all_agents", "all_trees")
 
 
 def open_store(db: duckdb.DuckDBPyConnection, path: Path, model: Model) -> list[str]:
@@ -16,8 +19,11 @@ def open_store(db: duckdb.DuckDBPyConnection, path: Path, model: Model) -> list[
         raise InputError(f"{path} is an empty store. Fill it with `shp-trace ingest`.")
     read = {"all_events": "events", "read_problems": "read_problems", "files": "sources"}
     tables = {ours: f"stored_{name}" for ours, name in read.items()}
-    if facts["model_hash"] == layout.model_hash():
+    tables["all_events"] = f"({titles.shown('FROM stored_events', model.titles)})"
+    if facts["model_hash"] == layout.model_hash() and model.titles != "prompts":
         tables |= {ours: f"store.{name}" for ours, name in layout.MODELLED.items()}
+        for name in _TITLED if model.titles == "none" else ():
+            tables[name] = f"(SELECT * REPLACE (NULL::VARCHAR AS title) FROM {tables[name]})"
     db.execute("".join(f"CREATE VIEW {ours} AS FROM {name};" for ours, name in tables.items()))
     model.built.update(tables)
     model.known_rates = model.engine.table("FROM store.rates")

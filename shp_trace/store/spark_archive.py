@@ -6,11 +6,14 @@ from shp_trace.core.errors import InputError
 from shp_trace.core.prices import Prices
 from shp_trace.engine.model import Model
 from shp_trace.engine.scope import Scope
+from shp_trace.engine.titles import Titles
 from shp_trace.store.archive import Archive
 from shp_trace.store.supplying import supply
 
 
-def open_on_spark(name: str, scope: Scope, prices: Prices, stack: ExitStack) -> Model:
+def open_on_spark(
+    name: str, scope: Scope, prices: Prices, titles: Titles, stack: ExitStack
+) -> Model:
     archive = Archive.at(name)
     archive.check_version()
     try:
@@ -19,7 +22,7 @@ def open_on_spark(name: str, scope: Scope, prices: Prices, stack: ExitStack) -> 
         raise InputError("Spark needs an extra: pip install 'shp-trace[spark]'.") from error
     engine = SparkEngine()
     stack.callback(engine.close)
-    model = Model(engine, scope, prices)
+    model = Model(engine, scope, prices, titles)
     scheme = "file" if archive.is_local else name.partition("://")[0]
     # Hadoop's name for S3 is s3a.
     root = f"{'s3a' if scheme == 's3' else scheme}://{archive.root}/"

@@ -6,6 +6,7 @@ import duckdb
 import pyarrow as pa
 
 from shp_trace.core.errors import InputError
+from shp_trace.engine import titles
 from shp_trace.engine.batches import POSITION_BITS, PROBLEMS
 from shp_trace.engine.duck import Engine
 from shp_trace.engine.model import GIVEN, Model
@@ -51,7 +52,7 @@ def supply(archive: Archive, model: Model, read_files: Callable[[list[str]], Non
                 tables[name] = f"""SELECT t.* FROM ({tables[name]}) t
                     ANTI JOIN outdated o ON t.trace_id = o.trace_id AND t.source_id = o.source_id
                     UNION ALL SELECT * FROM reread_{name}"""
-        model.engine.define("all_events", tables["events"], keep=False)
+        model.engine.define("all_events", titles.shown(tables["events"], model.titles), keep=False)
         model.engine.define("read_problems", tables["problems"], keep=False)
         model.built = set(GIVEN)
 

@@ -6,7 +6,7 @@ WITH moments AS (
 )
 SELECT trace_id, tree_id, min(start_ns) AS start_ns
 FROM moments m
-WHERE $trace IS NULL OR trace_id = $trace
+WHERE $any_trace OR list_contains($traces, trace_id)
 GROUP BY trace_id, tree_id
 HAVING ($since_ns IS NULL OR max(end_ns) >= $since_ns)
     AND ($until_ns IS NULL OR min(m.start_ns) < $until_ns)
