@@ -1,6 +1,6 @@
 """Takes content and secrets out of a request, in place. `readers.traces.kept` says what stays."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Any
@@ -11,23 +11,40 @@ from opentelemetry.proto.common.v1.common_pb2 import KeyValue
 from shp_trace.core.redaction import RedactionPolicy
 from shp_trace.readers.traces import kept
 from shp_trace.readers.traces.kept import Keep
-from shp_trace.receive.requests import TRACES, Signal, not_protobuf
+from shp_trace.receive.requests import TRACES, Refused, Signal, not_protobuf
 
 _redact = RedactionPolicy().redact
 _SCALARS = ("int_value", "double_value", "bool_value")
 # Looking up a member of an enum is slow, and these are asked for with each attribute.
-_WHOLE, _NUMBER, _PARTS = Keep.WHOLE, Keep.NUMBER, Keep.PARTS
+_NOTHING, _NUMBER, _PARTS = Keep.NOTHING, Keep.NUMBER, Keep.PARTS
 _SHORT = 512  # Bytes. A longer attribute seldom comes twice.
+_MOST_VERDICTS = 4096
+_MOST_DEPTH = 30  # Protobuf reads 100 nested messages, and each level of a value takes up to 3.
 
 Verdict = tuple[bytes | None, bool, tuple[str, Any]]
 """What stays of an attribute, whether parts of it do, and its key and value for finding them."""
+
+
+class _Verdicts(dict[bytes, Verdict]):
+    """Remembers those of short attributes. A plain lookup costs a fraction of `lru_cache`'s."""
+
+    def __init__(self, judge: Callable[[bytes], Verdict]) -> None:
+        self._judge = judge
+
+    def __missing__(self, raw: bytes) -> Verdict:
+        verdict = self._judge(raw)
+        if len(raw) < _SHORT:
+            if len(self) >= _MOST_VERDICTS:
+                self.clear()
+            self[raw] = verdict
+        return verdict
 
 
 class Cleaner:
     def __init__(self, include_content: bool, also_kept: Iterable[str] = ()) -> None:
         self._include_content, self._also_kept = include_content, tuple(also_kept)
         self._rule = lru_cache(maxsize=4096)(self._rule_for)
-        self._remembered = lru_cache(maxsize=4096)(self._judge)
+        self._verdicts = _Verdicts(self._judge)
 
     def clean(self, signal: Signal, message: Any) -> int:
         """Give the number of spans or log records in a shallow message."""
@@ -91,23 +108,23 @@ class Cleaner:
     def _attributes(self, holder: Any, name: str = "") -> None:
         if not (attributes := holder.attributes):
             return
-        judge, remembered = self._judge, self._remembered
-        verdicts = [remembered(raw) if len(raw) < _SHORT else judge(raw) for raw in attributes[:]]
-        left = [raw for raw, _, _ in verdicts if raw]
-        if any([has_parts for _, has_parts, _ in verdicts]):  # noqa: C419 - a list is quicker.
-            for key, text in kept.parts_of(name, dict([pair for _, _, pair in verdicts])).items():
-                if self._rule(key) is not Keep.NOTHING:
-                    left.append(KeyValue(key=key, value={"string_value": text}).SerializeToString())
+        left, has_parts, pairs = zip(*map(self._verdicts.__getitem__, attributes[:]), strict=True)
         del attributes[:]
-        attributes.extend(left)
+        attributes.extend(filter(None, left))
+        if any(has_parts):
+            for key, text in kept.parts_of(name, dict(pairs)).items():
+                if self._rule(key) is not _NOTHING:
+                    (pair := KeyValue(key=key)).value.string_value = text
+                    attributes.append(pair.SerializeToString())
 
     def _judge(self, raw: bytes) -> Verdict:
         pair = KeyValue.FromString(raw)
-        key, value = pair.key, pair.value
-        rule = self._rule(key)
+        if (rule := self._rule(key := pair.key)) is _NOTHING:
+            return None, False, (key, None)
+        value = pair.value
         if rule is _PARTS:
             return None, True, (key, value.string_value or _plain(value))
-        if rule is not _WHOLE and not (rule is _NUMBER and _is_number(value)):
+        if rule is _NUMBER and not _is_number(value):
             return None, False, (key, None)
         pair.DiscardUnknownFields()
         _redact_value(value)
@@ -138,18 +155,20 @@ def _redact_fields(message: Any, *names: str) -> None:
             setattr(message, name, redacted)
 
 
-def _redact_value(value: Any) -> None:
+def _redact_value(value: Any, depth: int = 0) -> None:
     if text := value.string_value:
         if (redacted := _redact(text)) != text:
             value.string_value = redacted
         return
+    if depth > _MOST_DEPTH:
+        raise Refused(400, f"A value may be nested {_MOST_DEPTH} deep.")
     kind = value.WhichOneof("value")
     if kind == "array_value":
         for item in value.array_value.values:
-            _redact_value(item)
+            _redact_value(item, depth + 1)
     elif kind == "kvlist_value":
         for pair in value.kvlist_value.values:
             _redact_fields(pair, "key")
-            _redact_value(pair.value)
+            _redact_value(pair.value, depth + 1)
     elif kind == "bytes_value":
         value.bytes_value = _redact(value.bytes_value.decode("latin-1")).encode("latin-1")

@@ -46,7 +46,8 @@ class Spool:
         self._size = 0
         name = re.compile(rf"{signal}-(\d+)-\d{{8}}T\d{{6}}Z\.binpb")
         found = [(int(m[1]), path) for path in folder.iterdir() if (m := name.fullmatch(path.name))]
-        self._number, self._last = max(found) if found else (0, None)
+        self._number = max(found)[0] if found else 0
+        self._last = max(found)[1] if found else None
 
     def mend(self) -> str | None:
         """Cut off what a killed receiver had half written, and so never acknowledged."""

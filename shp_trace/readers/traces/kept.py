@@ -145,14 +145,16 @@ def cause_in(status_message: str) -> str:
 
 def parts_of(name: str, attributes: Mapping[str, Any]) -> dict[str, str]:
     """Give the attributes that stand in for the content of a span or event, redacted."""
-    parts: dict[str, Any] = {}
+    texts = {}
     for key in filter(attributes.get, _ENVELOPES):
         # On any span but a model call's, this is the answer itself.
-        is_answer = key == "output.value" and attributes.get("openinference.span.kind") != "LLM"
-        if not is_answer:
-            parts[key] = _pruned(_decoded(attributes[key]), bool(_USAGE.search(key)), _MOST_DEPTH)
-    parts[ACCESSES] = [list(access[:3]) for access in _touched(name, attributes)]
-    texts = {key: json.dumps(secrets_in(part, set())) for key, part in parts.items() if part}
+        if key == "output.value" and attributes.get("openinference.span.kind") != "LLM":
+            continue
+        if part := _pruned(_decoded(attributes[key]), _roles_of(key)[2], _MOST_DEPTH):
+            # Labels need no escapes, so none can hide a secret.
+            texts[key] = secrets_in(msgspec.json.encode(part).decode(), set())
+    if touched := [list(access[:3]) for access in _touched(name, attributes)]:
+        texts[ACCESSES] = json.dumps(secrets_in(touched, set()))
     if _PREVIEW in attributes or _REASON in attributes:
         texts |= _of_shellpilot(attributes)
     return texts
@@ -202,7 +204,7 @@ def _pruned(value: Any, in_usage: bool, depth: int) -> Any:
         return [part for item in value if (part := _pruned(item, in_usage, depth - 1))]
     if not (isinstance(value, dict) and depth):
         return None
-    parts = {}
+    parts: dict[str, Any] = {}
     for key, item in value.items():
         is_label, leads_on, names_usage, is_name = _roles_of(key)
         if not (leads_on or is_label or (in_usage and is_name)):

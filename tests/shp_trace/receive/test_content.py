@@ -1,10 +1,14 @@
+import functools
 import json
 
 import pytest
+from google.protobuf.json_format import ParseDict
+from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
 import shp_trace
 from shp_trace.core.accesses import accesses_of
 from shp_trace.readers.traces import kept
+from shp_trace.receive.requests import TRACES, from_json
 from tests.shp_trace.receive.conftest import JSON, written
 
 PRIVATE, SECRET = "otters-hold-hands", "ghp_" + "a" * 36
@@ -103,7 +107,7 @@ def test_content_is_dropped_wherever_it_is_and_the_answers_stay(start, tmp_path)
     assert PRIVATE not in stored
     assert "blue" in stored
     _, call, tool = written(receiver.folder)
-    assert {"gen_ai.usage.novel_tokens": "", "output.value": '{"id": "resp_1"}'}.items() <= {
+    assert {"gen_ai.usage.novel_tokens": "", "output.value": '{"id":"resp_1"}'}.items() <= {
         (pair.key, pair.value.string_value) for pair in call.attributes
     }
     left = {pair.key: pair.value.string_value for pair in tool.attributes}
@@ -121,6 +125,27 @@ def test_content_is_kept_on_request_but_never_a_secret(start):
     assert SECRET not in stored
     places = json.dumps(documents(text)).count(SECRET)
     assert stored.count(f"{PRIVATE} [redacted:github-token]") == places
+
+
+def test_a_value_too_deep_to_read_back_is_refused(start):
+    receiver = start(grpc_port=None, include_content=True)
+    for depth, status in ((30, 200), (31, 400)):
+        nested = functools.reduce(lambda inner, _: {"in": inner}, range(depth), 1)
+        span = {"events": [{"attributes": attributes({"deep": nested})}]}
+        body = json.dumps({"resourceSpans": [{"scopeSpans": [{"spans": [span]}]}]})
+        assert receiver.post(body, JSON).status_code == status
+    assert len(list(written(receiver.folder))) == 1
+
+
+def test_json_gives_what_protobufs_own_parser_does():
+    values = [{"intValue": "-7"}, {"doubleValue": "NaN"}, {"stringValue": ""}, {"boolValue": False}]
+    document = documents("text")["traces"]
+    for span in document["resourceSpans"][0]["scopeSpans"][0]["spans"]:
+        span |= {"traceId": "q6ur" * 5 + "qw==", "spanId": "AAAAAAAAAAE=", "parentSpanId": ""}
+        span |= {"kind": "SPAN_KIND_CLIENT", "flags": 256, "dropped_links_count": 2, "new": None}
+        span["attributes"] += [{"key": "k", "value": each} for each in values]
+    ours = from_json(TRACES, json.dumps(document).encode()).SerializeToString()
+    assert ours == ParseDict(document, TracesData(), True).SerializeToString()
 
 
 def test_a_denial_by_shellpilot_is_kept_without_what_it_quotes(start):
