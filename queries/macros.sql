@@ -22,3 +22,19 @@ CREATE MACRO rounded_up(micro) AS
 CREATE MACRO discounted(amount, off) AS CASE WHEN off = 0 THEN amount ELSE CAST(CAST(ceil(
     CAST(amount AS DECIMAL(19, 9)) * CAST(1 - off AS DECIMAL(7, 6)) * 1000000000
 ) AS DECIMAL(27, 0)) * 0.000000001 AS DECIMAL(18, 9)) END;
+
+-- A certainty as flags, which add up with `bit_or`: 1 may be too low, 2 too high, 4 has no amount.
+CREATE MACRO leaning(certainty) AS CASE certainty
+    WHEN 'at_least' THEN 1 WHEN 'at_most' THEN 2 WHEN 'estimate' THEN 3 WHEN 'unknown' THEN 5 ELSE 0
+END;
+
+-- The certainty of a sum, from the flags of its parts.
+CREATE MACRO certainty_of(flags, usd) AS CASE
+    WHEN flags >= 4 AND coalesce(usd, 0) = 0 THEN 'unknown'
+    WHEN flags % 4 = 1 THEN 'at_least' WHEN flags % 4 = 2 THEN 'at_most'
+    WHEN flags % 4 = 3 THEN 'estimate' ELSE 'exact'
+END;
+
+-- An aggregate: 3 if these charges hold only some of the shares of a stated cost, and else 0.
+CREATE MACRO split_shares(shared_by, sharers) AS
+    CASE WHEN count(DISTINCT shared_by) - sum(1e0 / sharers) > 1e-7 THEN 3 ELSE 0 END;

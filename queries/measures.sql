@@ -13,4 +13,6 @@ count(CASE WHEN basis = 'unknown' AND unit = 'agent' THEN 1 END) AS unknown_cost
 CASE WHEN count(CASE WHEN basis = 'unknown' AND unknown_max_usd IS NULL THEN 1 END) = 0
     THEN coalesce(sum(CASE WHEN basis = 'unknown' THEN unknown_max_usd END), 0) END
     AS unknown_max_usd,
-count(CASE WHEN incomplete THEN 1 END) AS incomplete_calls
+count(CASE WHEN incomplete THEN 1 END) AS incomplete_calls,
+CAST(coalesce(sum(CASE WHEN shared_by IS NOT NULL THEN calls END), 0) AS BIGINT) AS shared_calls,
+certainty_of(bit_or(leaning(certainty)) | split_shares(shared_by, sharers), sum(usd)) AS certainty

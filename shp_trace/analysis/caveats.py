@@ -7,7 +7,8 @@ from shp_trace.core.money import dollars
 from shp_trace.core.text import counted
 from shp_trace.engine.model import Model
 
-_MOST_MODELS = 5
+_MOST_MODELS = _MOST_DOUBTS = 5
+_LEADS = {"at_most": "May be high", "estimate": "An estimate", "exact": "Note"}
 
 
 def left_out(model: Model, totals: Mapping[str, Any]) -> list[str]:
@@ -32,6 +33,13 @@ def left_out(model: Model, totals: Mapping[str, Any]) -> list[str]:
             f"May be low: the log never marks the output count of "
             f"{counted(totals['incomplete_calls'], 'call')} as final."
         )
+    if totals["shared_calls"]:
+        sentences.append(
+            f"Shared by tokens: {counted(totals['shared_calls'], 'call')} with no price took a part "
+            "of a cost that the log states for many. That cost is exact; a part of it is an "
+            "estimate. Give the rates with --prices FILE to price each call."
+        )
+    sentences += _doubts(model)
     if model.scope.has_range:
         timeless = model.rows("SELECT count(*) AS n FROM all_charges WHERE time_ns IS NULL")[0]["n"]
         if timeless:
@@ -48,6 +56,16 @@ def unread(model: Model) -> list[str]:
     if not skipped:
         return []
     return [f"Left out: whatever stood on {counted(skipped, 'line')} that could not be read."]
+
+
+def _doubts(model: Model) -> list[str]:
+    rows = model.rows(model.queries["doubted"].sql)
+    sentences: dict[str, str] = {}
+    for row in rows:
+        for advice in row["advice"].splitlines():
+            sentences.setdefault(advice, f"{_LEADS.get(row['certainty'], 'May be low')}: {advice}")
+    more = ["`query doubted` lists the other doubts."] * (len(sentences) > _MOST_DOUBTS)
+    return [*list(sentences.values())[:_MOST_DOUBTS], *more]
 
 
 def _unpriced(model: Model, calls: int) -> str:

@@ -58,7 +58,7 @@ def spend(model: Model, keys: Sequence[str], *, compare: bool = False) -> pa.Tab
 def totals(rows: pa.Table) -> dict[str, Any]:
     """Add up the figures of `spend`'s rows."""
     names = rows.column_names[rows.column_names.index("usd") :]
-    columns = rows.select(names).to_pydict()
+    columns = rows.select([name for name in names if not name.endswith("certainty")]).to_pydict()
     sums = {name: sum(v for v in values if v is not None) for name, values in columns.items()}
     return sums | ({"unknown_max_usd": None} if None in columns["unknown_max_usd"] else {})
 
@@ -137,7 +137,7 @@ def parse_labels(text: str | None) -> dict[str, str]:
 
 
 def _compared(keys: Sequence[str], now: pa.Table, before: pa.Table) -> pa.Table:
-    nothing = dict.fromkeys(now.column_names[len(keys) :], 0)
+    nothing = dict.fromkeys(now.column_names[len(keys) :], 0) | {"certainty": "exact"}
     earlier = {tuple(row[key] for key in keys): row for row in before.to_pylist()}
     pairs = [(r, earlier.pop(tuple(r[key] for key in keys), nothing)) for r in now.to_pylist()]
     pairs += [(row | nothing, row) for row in earlier.values()]
@@ -148,6 +148,7 @@ def _compared(keys: Sequence[str], now: pa.Table, before: pa.Table) -> pa.Table:
         "change_usd": _MONEY,
         "more_calls_usd": _MONEY,
         "dearer_calls_usd": _MONEY,
+        "previous_certainty": pa.string(),
     }
     schema = pa.schema([*now.schema, *(pa.field(name, kind) for name, kind in added.items())])
     return pa.Table.from_pylist([row | _change(row, was) for row, was in pairs], schema)
@@ -158,6 +159,7 @@ def _change(now: dict[str, Any], was: dict[str, Any]) -> dict[str, Any]:
         "previous_usd": was["usd"],
         "previous_calls": was["calls"],
         "previous_left_out": sum(was[name] for name in LEFT_OUT),
+        "previous_certainty": was["certainty"],
     }
     if now["usd"] is None or was["usd"] is None:
         return previous

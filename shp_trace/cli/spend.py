@@ -50,7 +50,7 @@ def spend(by: list[str], compare: bool, format: str, output: Path | None, **opti
     if format == "parquet" and not output:
         raise InputError("Parquet needs a file: add -o FILE.parquet.")
     refuse_overwriting(output, options["inputs"])
-    with asked(options, data=False, only=["all_charges"] * len(keys)) as ask:
+    with asked(options, data=False, tools=False, only=["all_charges", "doubted"]) as ask:
         table = spending.spend(ask.model, keys, compare=compare)
         totals = spending.totals(table)
         beside = ask.left_out(totals) + (_periods(ask.model.scope) if compare else [])

@@ -10,6 +10,7 @@ from importlib.resources.abc import Traversable
 from shp_trace.core.errors import InputError
 
 _COMMENT = re.compile(r"--[^\n]*")
+_PART = re.compile(r"\$(measures|best)\b")
 _SOURCE = re.compile(r"\b(?:FROM|JOIN)\s+(\w+)")
 
 
@@ -35,10 +36,14 @@ class Query:
 def folder(name: str) -> dict[str, Query]:
     """Give the queries of `model`, `questions` or `checks`, from any folder below it too."""
     return {
-        stem: Query(stem, path.read_text("utf-8").replace("$measures", text("measures.sql")))
+        stem: Query(stem, _PART.sub(_part, path.read_text("utf-8")))
         for path in _files(files("shp_trace.queries").joinpath(name))
         if (stem := path.name.removesuffix(".sql")) != path.name
     }
+
+
+def _part(named: re.Match[str]) -> str:
+    return text(f"{named[1]}.sql")
 
 
 def _files(folder: Traversable) -> Iterator[Traversable]:

@@ -109,6 +109,7 @@ class Model:
     def _filled(self, sql: str) -> str:
         scope = self.scope
         bounds = {"since_ns": scope.since_ns, "until_ns": scope.until_ns, "trace": scope.trace}
+        bounds["has_range"] = scope.has_range
         traces = {"any_trace": not scope.traces, "traces": scope.traces or [""]}
         return fill(sql, max_depth=MAX_DEPTH, days_skipped=self.days_skipped, **bounds, **traces)
 

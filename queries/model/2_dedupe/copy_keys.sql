@@ -8,3 +8,14 @@ UNION ALL
 SELECT event_id, trace_id, request_id AS copy_key, tree_id IS NOT NULL AS ledgered
 FROM all_events
 WHERE request_id IS NOT NULL AND type = 'usage'
+UNION ALL
+-- For `same_tokens`: the tokens with this minute, and with the next where that is near.
+SELECT
+    e.event_id, e.trace_id,
+    concat_ws(' ', e.input_tokens, e.output_tokens, (e.time_ns + l.lead_ns) // 60000000000),
+    e.tree_id IS NOT NULL
+FROM all_events e
+JOIN (SELECT 0 AS lead_ns UNION ALL SELECT 2000000000) l
+    ON l.lead_ns = 0 OR e.time_ns % 60000000000 >= 58000000000
+WHERE e.type = 'usage' AND e.input_tokens > 0
+    AND (e.instrumentation IS NOT NULL OR e.tree_id IS NOT NULL)

@@ -5,14 +5,23 @@ WITH spent AS (
     FROM call_charges
     GROUP BY agent_id
 ),
+counted_elsewhere AS (
+    SELECT DISTINCT e.trace_id, e.parent_span_id
+    FROM all_events e
+    SEMI JOIN duplicates d ON e.event_id = d.event_id
+    WHERE e.type = 'usage'
+),
 books AS (
     SELECT
-        a.*, s.usd AS spent_usd, s.exact,
-        a.kind = 'dispatch' AND s.agent_id IS NULL
+        a.*, s.usd AS spent_usd, s.exact, f.cost_step_usd, d.event_id AS doubt_id, d.certainty,
+        a.kind = 'dispatch' AND s.agent_id IS NULL AND o.trace_id IS NULL
             AND coalesce(a.outcome, '') NOT IN ('refused', 'replayed')
             AND coalesce(a.code, '') <> 'cancelled_before_start' AS has_no_calls
     FROM all_lineage a
     LEFT JOIN spent s ON a.agent_id = s.agent_id
+    LEFT JOIN counted_elsewhere o ON a.trace_id = o.trace_id AND a.span_id = o.parent_span_id
+    LEFT JOIN doubts d ON a.start_id = d.event_id
+    LEFT JOIN formats f ON a.format = f.format
 ),
 tree_books AS (
     SELECT
@@ -23,25 +32,35 @@ tree_books AS (
     GROUP BY trace_id, tree_id
 ),
 amounts AS (
-    SELECT agent_id, 'stated' AS basis, stated_usd AS usd, NULL AS most, stated_iterations AS calls
+    SELECT
+        agent_id, 'stated' AS basis, stated_usd AS usd, NULL AS most, stated_iterations AS calls,
+        CAST(NULL AS BIGINT) AS doubt_id
     FROM books
     WHERE has_no_calls AND stated_usd > 0
     UNION ALL
-    SELECT agent_id, 'unknown', NULL, nullif(stated_unknown_usd, 0), 0
+    SELECT agent_id, 'unknown', NULL, nullif(stated_unknown_usd, 0), 0, doubt_id
     FROM books
     WHERE has_no_calls AND (stated_usd IS NULL OR stated_unknown_usd > 0)
     UNION ALL
-    -- ShellPilot rounds to six places.
-    SELECT agent_id, 'unknown', NULL, stated_usd - spent_usd, 0
+    -- Its reader doubts it. A doubt that is not of missing spend has no amount to leave out.
+    SELECT
+        agent_id, CASE WHEN certainty = 'at_least' THEN 'unknown' ELSE 'stated' END,
+        CASE WHEN certainty <> 'at_least' THEN 0 END, NULL, 0, doubt_id
     FROM books
-    WHERE kind = 'dispatch' AND exact AND stated_usd - spent_usd > 0.000001
+    WHERE doubt_id IS NOT NULL
+        AND NOT (has_no_calls AND (stated_usd IS NULL OR coalesce(stated_unknown_usd, 0) > 0))
     UNION ALL
-    SELECT b.agent_id, 'unknown', NULL, b.stated_usd - coalesce(t.usd, 0), 0
+    SELECT agent_id, 'unknown', NULL, stated_usd - spent_usd, 0, NULL
+    FROM books
+    WHERE kind = 'dispatch' AND exact AND stated_usd - spent_usd > cost_step_usd
+    UNION ALL
+    SELECT b.agent_id, 'unknown', NULL, b.stated_usd - coalesce(t.usd, 0), 0, NULL
     FROM books b
     JOIN tree_books t ON b.trace_id = t.trace_id AND b.tree_id = t.tree_id
-    WHERE b.kind = 'tree' AND t.exact AND b.stated_usd - coalesce(t.usd, 0) > 0.000001
+    WHERE b.kind = 'tree' AND t.exact AND b.stated_usd - coalesce(t.usd, 0) > b.cost_step_usd
 )
 SELECT
     agent_id, basis, CAST(usd AS DECIMAL(18, 9)) AS usd,
-    CAST(most AS DECIMAL(18, 9)) AS unknown_max_usd, CAST(coalesce(calls, 0) AS BIGINT) AS calls
+    CAST(most AS DECIMAL(18, 9)) AS unknown_max_usd, CAST(coalesce(calls, 0) AS BIGINT) AS calls,
+    doubt_id
 FROM amounts

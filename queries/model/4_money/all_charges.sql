@@ -1,13 +1,42 @@
 -- Each amount, once, with the keys that it can be grouped by.
 WITH amounts AS (
-    SELECT * FROM call_charges
+    SELECT *, event_id AS doubt_id FROM call_charges
     UNION ALL
     SELECT
         coalesce(r.final_id, r.run), c.agent_id, r.span_id, coalesce(r.end_ns, r.start_ns), 'agent',
         c.basis, c.usd, c.unknown_max_usd, c.calls, r.model, NULL, NULL, NULL, NULL, NULL, NULL,
-        NULL, NULL, r.source_id, r.line, NULL, NULL, NULL, NULL, NULL
+        NULL, NULL, r.source_id, r.line, NULL, NULL, NULL, NULL, NULL,
+        c.doubt_id
     FROM agent_charges c
     JOIN runs r ON c.agent_id = r.run
+),
+damaged AS (
+    SELECT DISTINCT source_id FROM read_problems WHERE skipped
+),
+judged AS (
+    SELECT
+        c.* EXCLUDE (basis, usd, unknown_max_usd),
+        CASE WHEN h.usd IS NULL THEN c.basis ELSE 'stated' END AS basis,
+        coalesce(h.usd, c.usd) AS usd,
+        CASE WHEN h.usd IS NULL THEN c.unknown_max_usd END AS unknown_max_usd,
+        CASE WHEN h.usd IS NOT NULL THEN h.statement END AS shared_by,
+        CASE WHEN h.usd IS NOT NULL THEN h.sharers END AS sharers,
+        h.excess_usd,
+        CASE WHEN h.excess_usd IS NULL THEN d.doubt ELSE concat_ws(' ', d.doubt, 'source_total') END
+            AS doubt,
+        CASE WHEN h.excess_usd IS NULL OR d.advice IS NOT NULL THEN d.advice ELSE
+            'A log states a higher cost than its calls come to at list prices: it leaves calls '
+            || 'out, or a file is missing. `audit` names it.' END AS advice,
+        leaning(c.price_certainty) | leaning(d.certainty) | CASE
+            WHEN coalesce(h.usd, c.usd) IS NULL THEN 5
+            WHEN c.incomplete AND c.basis = 'priced' THEN 1
+            WHEN h.excess_usd IS NOT NULL OR x.source_id IS NOT NULL THEN 1 ELSE 0
+        END AS flags
+    FROM amounts c
+    LEFT JOIN shares h ON c.event_id = h.event_id
+    -- A stated cost has in it what the log's own counts leave out.
+    LEFT JOIN doubts d ON c.doubt_id = d.event_id AND (h.usd IS NULL OR d.doubt <> 'source_total')
+    LEFT JOIN damaged x ON c.source_id = x.source_id
 )
 SELECT
     a.trace_id, c.span_id, a.tree_id, c.agent_id, a.agent, c.time_ns, c.unit, c.basis, c.usd,
@@ -18,8 +47,9 @@ SELECT
     coalesce(c.list_usd, d.list_usd, c.usd) AS list_usd, c.price_certainty, c.price_advice,
     c.cache_write_1h_tokens, c.reasoning_tokens, d.input_audio_tokens, d.cache_audio_read_tokens,
     d.output_audio_tokens, d.input_image_tokens, d.cache_image_read_tokens, d.output_image_tokens,
-    d.web_searches, d.file_searches, d.also_billed, d.service_tier, d.speed, d.region
-FROM amounts c
+    d.web_searches, d.file_searches, d.also_billed, d.service_tier, d.speed, d.region,
+    certainty_of(c.flags, c.usd) AS certainty, c.doubt, c.advice, c.excess_usd, c.shared_by, c.sharers
+FROM judged c
 JOIN all_lineage a ON c.agent_id = a.agent_id
 JOIN sources s ON c.source_id = s.source_id
 LEFT JOIN billing_details d ON c.event_id = d.event_id

@@ -7,7 +7,8 @@ WITH totals AS (
         min(agent_id) AS first_id,
         min(start_ns) AS start_ns, max(coalesce(end_ns, start_ns)) AS end_ns,
         count(CASE WHEN kind = 'dispatch' THEN 1 END) AS dispatches, max(depth) AS depth,
-        sum(own_usd) AS usd, sum(own_left_out) AS left_out, sum(calls) AS calls
+        sum(own_usd) AS usd, sum(own_left_out) AS left_out, sum(calls) AS calls,
+        bit_or(CASE WHEN parent_id IS NULL THEN leaning(subtree_certainty) END) AS flags
     FROM all_agents
     GROUP BY trace_id, tree_id
 ),
@@ -32,7 +33,7 @@ SELECT
     try_cast(l.data ->> '$.maxConcurrency' AS BIGINT) AS max_concurrency,
     try_cast(l.data ->> '$.maxDurationSec' AS DOUBLE) AS max_duration_sec,
     coalesce((l.data ->> '$.perCall') = 'true', FALSE) AS per_call,
-    a.file, a.line,
+    a.file, a.line, certainty_of(t.flags, t.usd) AS certainty,
     CASE WHEN t.any_root_id IS NOT NULL THEN a.title END AS title
 FROM totals t
 JOIN all_agents a ON coalesce(t.ledger_id, t.any_root_id, t.first_id) = a.agent_id

@@ -1,0 +1,78 @@
+-- The events that share a response id or a request id with the one that counts.
+WITH answered AS (
+    -- A source that has both ids ties together those that have one each.
+    SELECT request_id, min(response_id) AS response_id
+    FROM all_events
+    WHERE response_id IS NOT NULL AND request_id IN (
+        SELECT request_id FROM all_events WHERE response_id IS NULL AND type = 'usage'
+    )
+    GROUP BY request_id
+    HAVING min(response_id) = max(response_id)
+),
+named AS (
+    SELECT c.*, coalesce(c.response_id, a.response_id, c.request_id) AS id
+    FROM candidates c
+    LEFT JOIN answered a ON c.request_id = a.request_id
+    WHERE coalesce(c.response_id, c.request_id) IS NOT NULL
+),
+repeated AS (
+    -- What a ledger paid for is never dropped, so its ids alone need no look.
+    SELECT id, type FROM named GROUP BY id, type HAVING count(*) > 1 AND NOT bool_and(ledgered)
+),
+shared AS (
+    SELECT n.* FROM named n SEMI JOIN repeated r ON n.id = r.id AND n.type = r.type
+),
+by_writer AS (
+    -- Two writers may count one call's tokens differently, but one writer does not. Only a span's
+    -- output count is always final.
+    SELECT
+        id, type, min(nullif(input_tokens, 0)) AS least_input, max(input_tokens) AS most_input,
+        min(nullif(input_tokens, 0)) < max(input_tokens)
+            OR (bool_and(scattered) AND min(nullif(output_tokens, 0)) < max(output_tokens))
+            OR (NOT bool_or(scattered) AND count(DISTINCT span_id) > count(DISTINCT trace_id)
+                AND type = 'usage') AS differs
+    FROM shared
+    GROUP BY id, type, writer
+),
+reused AS (
+    -- Relays give all replies one id, and local servers draw theirs from a few numbers.
+    SELECT id, type
+    FROM by_writer
+    WHERE type = 'usage' OR type LIKE 'tool.%'
+    GROUP BY id, type
+    HAVING bool_or(differs)
+        OR (length(id) < 24 AND NOT regexp_matches(id, '[0-9]'))
+        OR (length(id) < 16 AND (type <> 'usage' OR min(least_input) < max(most_input)))
+),
+spaced AS (
+    -- Under such an id, copies agree in their tokens, and one writer's copies in their time.
+    -- Spans around one call end a little apart.
+    SELECT
+        s.*,
+        CASE WHEN s.time_ns - lag(s.time_ns) OVER in_time > CASE
+            WHEN s.scattered AND s.trace_id = lag(s.trace_id) OVER in_time THEN 5000000000 ELSE 0
+        END THEN 1 ELSE 0 END AS is_next
+    FROM shared s
+    SEMI JOIN reused r ON s.id = r.id AND s.type = r.type
+    WINDOW in_time AS (
+        PARTITION BY s.id, s.type, s.input_tokens, s.output_tokens, s.writer
+        ORDER BY s.time_ns NULLS LAST, s.trace_id, s.span_id
+    )
+),
+told_apart AS (
+    SELECT
+        event_id,
+        concat_ws(' ', input_tokens, output_tokens, sum(is_next) OVER (
+            PARTITION BY id, type, input_tokens, output_tokens, writer ORDER BY time_ns NULLS LAST
+        )) AS which
+    FROM spaced
+),
+ranked AS (
+    SELECT
+        s.event_id, s.ledgered,
+        first_value(s.event_id) OVER (PARTITION BY s.id, s.type, t.which ORDER BY $best, s.event_id)
+            AS kept_id
+    FROM shared s
+    LEFT JOIN told_apart t ON s.event_id = t.event_id
+)
+SELECT event_id, kept_id FROM ranked WHERE event_id <> kept_id AND NOT ledgered

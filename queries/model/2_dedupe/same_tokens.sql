@@ -1,0 +1,60 @@
+-- The spans that have no id in common with the call that counts, and yet are that call: another
+-- instrumentation, or a ledger, saw the same model use the same tokens at the same time.
+WITH watched AS (
+    SELECT input_tokens, output_tokens, min(instrumentation) AS one, max(instrumentation) AS other
+    FROM all_events
+    WHERE instrumentation IS NOT NULL AND input_tokens > 0
+    GROUP BY input_tokens, output_tokens
+),
+twice AS (
+    SELECT input_tokens, output_tokens
+    FROM watched
+    WHERE one <> other OR EXISTS (SELECT 1 FROM all_events WHERE tree_id IS NOT NULL)
+),
+alike AS (
+    -- One names the model that was asked for, and another its host or its dated version.
+    SELECT c.*, regexp_extract(lower(c.model), '([^/]*?)(?:-[0-9-]{8,10}|-latest)?$', 1) AS family
+    FROM candidates c
+    SEMI JOIN twice t ON c.input_tokens = t.input_tokens AND c.output_tokens = t.output_tokens
+    ANTI JOIN same_id d ON c.event_id = d.event_id
+    WHERE c.type = 'usage' AND (c.instrumentation IS NOT NULL OR c.ledgered)
+        AND c.time_ns IS NOT NULL AND c.model IS NOT NULL
+),
+spaced AS (
+    SELECT
+        *,
+        CASE WHEN time_ns - lag(time_ns) OVER (
+            PARTITION BY family, input_tokens, output_tokens ORDER BY time_ns
+        ) > 2000000000 THEN 1 ELSE 0 END AS is_next
+    FROM alike
+),
+timed AS (
+    SELECT
+        *,
+        sum(is_next) OVER (PARTITION BY family, input_tokens, output_tokens ORDER BY time_ns) AS moment
+    FROM spaced
+),
+numbered AS (
+    -- Like calls at one moment pair off: the first of each writer, then the second.
+    SELECT
+        *,
+        row_number() OVER (
+            PARTITION BY family, input_tokens, output_tokens, moment, writer
+            ORDER BY time_ns, trace_id, span_id
+        ) AS nth
+    FROM timed
+),
+ranked AS (
+    SELECT
+        event_id, ledgered, response_id,
+        first_value(event_id) OVER copies AS kept_id,
+        first_value(response_id) OVER copies AS kept_response_id
+    FROM numbered
+    WINDOW copies AS (
+        PARTITION BY family, input_tokens, output_tokens, moment, nth ORDER BY $best, event_id
+    )
+)
+-- Two response ids are two responses.
+SELECT event_id, kept_id
+FROM ranked
+WHERE event_id <> kept_id AND NOT ledgered AND (response_id IS NULL OR kept_response_id IS NULL)

@@ -1,0 +1,6 @@
+-- What a reader doubts in a call's or an agent's amount, and the shares of costs stated for many calls.
+SELECT
+    event_id, doubt, certainty, advice, shared_usd, shared_by,
+    CASE WHEN shared_usd IS NOT NULL THEN coalesce(shared_by, trace_id) END AS statement
+FROM all_events
+WHERE certainty IS NOT NULL OR shared_usd IS NOT NULL

@@ -1,0 +1,14 @@
+-- Why amounts are not exact, or what to know of them: each advice, with the charges that it is about.
+WITH advised AS (
+    SELECT advice, certainty, usd, calls, file FROM charges WHERE advice IS NOT NULL
+    UNION ALL
+    SELECT price_advice, coalesce(price_certainty, 'exact'), usd, calls, file
+    FROM charges
+    WHERE price_advice IS NOT NULL
+)
+SELECT
+    advice, certainty_of(bit_or(leaning(certainty)), sum(usd)) AS certainty, count(*) AS charges,
+    CAST(sum(calls) AS BIGINT) AS calls, sum(usd) AS usd, min(file) AS first_file
+FROM advised
+GROUP BY advice
+ORDER BY sum(usd) DESC NULLS FIRST, advice
