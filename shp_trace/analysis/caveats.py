@@ -35,8 +35,8 @@ def left_out(model: Model, totals: Mapping[str, Any]) -> list[str]:
         )
     if totals["shared_calls"]:
         sentences.append(
-            f"Shared by tokens: {counted(totals['shared_calls'], 'call')} with no price took a part "
-            "of a cost that the log states for many. That cost is exact; a part of it is an "
+            f"Shared by tokens: {counted(totals['shared_calls'], 'call')} with no price took part "
+            "of a cost that the log states for many. That cost is exact, and its split is an "
             "estimate. Give the rates with --prices FILE to price each call."
         )
     sentences += _doubts(model)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
@@ -46,10 +47,12 @@ def line_decoder(kind: type[Record], what: str) -> Callable[[bytes], Record]:
     return decode_line
 
 
-def value_of(raw: msgspec.Raw) -> Any:
+def value_of(raw: msgspec.Raw | bytes) -> Any:
     """Decode what was left undecoded. What cannot be is None."""
+    with suppress(ValueError, RecursionError):
+        return msgspec.json.decode(raw)
     try:
-        return json.loads(bytes(raw))
+        return json.loads(bytes(raw))  # It takes half a surrogate pair.
     except (ValueError, RecursionError):
         return None
 

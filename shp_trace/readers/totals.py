@@ -20,6 +20,11 @@ def is_amount(stated: object) -> bool:
     )
 
 
+def tokens_of(call: Call) -> int:
+    counts = call.usage.input_tokens, call.usage.output_tokens
+    return sum(count for count in counts if type(count) is int and count > 0)
+
+
 def share(stated_usd: Decimal | float, calls: Sequence[Call], statement: str | None) -> None:
     """Give each call its part by tokens. The parts add up to the cost, to the nano-dollar.
 
@@ -27,7 +32,7 @@ def share(stated_usd: Decimal | float, calls: Sequence[Call], statement: str | N
     and has SQL set it against the prices of the calls that have one: see `shares.sql`.
     """
     total = round(Decimal(str(stated_usd)) * _NANO)
-    tokens = [(c.usage.input_tokens or 0) + (c.usage.output_tokens or 0) for c in calls]
+    tokens = [tokens_of(call) for call in calls]
     so_far = list(accumulate(tokens if any(tokens) else [1] * len(calls)))
     given = 0
     for call, weight in zip(calls, so_far, strict=True):

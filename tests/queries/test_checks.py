@@ -233,6 +233,12 @@ def unpriced(stream, guilty):
     one_call(stream, None, model="mystery" if guilty else "free-model")
 
 
+@scenario("source_total", "warning")
+def stated_for_many(stream, guilty):
+    stated = {"sharedUSD": 0.5 if guilty else 0.0045, "sharedBy": "all"}
+    one_call(stream, None, model="claude-sonnet-4-6", provider="anthropic", **stated)
+
+
 @scenario("unknown_spend", "warning")
 def unknown(stream, guilty):
     stream.tree().child().call(answered=not guilty)

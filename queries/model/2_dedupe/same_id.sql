@@ -38,7 +38,6 @@ reused AS (
     -- Relays give all replies one id, and local servers draw theirs from a few numbers.
     SELECT id, type
     FROM by_writer
-    WHERE type = 'usage' OR type LIKE 'tool.%'
     GROUP BY id, type
     HAVING bool_or(differs)
         OR (length(id) < 24 AND NOT regexp_matches(id, '[0-9]'))

@@ -5,12 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from shp_trace.readers.claude_code.lines import Link, link_in
-from shp_trace.readers.claude_code.session import MAIN, SPAWNS, Outcome, Session, Spot, Use
+from shp_trace.readers.claude_code.denials import STOPS
+from shp_trace.readers.claude_code.lines import MAIN, Link, Spot, link_in
+from shp_trace.readers.claude_code.session import SPAWNS, Outcome, Session, Use
 from shp_trace.readers.lines import BOM
 
-# A denial of these kinds ended a call that had been allowed.
-STOPS = ("interrupted", "cancelled")
 _STATUSES = {
     "completed": "completed",
     "failed": "failed",
@@ -18,6 +17,7 @@ _STATUSES = {
     "stopped": "cancelled",
 }
 _MOST_SIDECAR_BYTES = 2**20
+_AT_ONCE_NS = 2 * 10**9
 
 
 @dataclass
@@ -56,6 +56,8 @@ def children_of(session: Session) -> Iterator[Child]:
             continue  # The call was denied, so there was no child.
         child = _spawned(session, id, use, key, sidecars.get(key, Link()))
         child.only_delegates = id in workflow_of.values()
+        if key == id and not child.only_delegates and _never_ran(session, id, bool(threads)):
+            child.outcome = "refused"
         yield child
     for key, thread in threads.items():
         if key not in spawn_of:
@@ -65,6 +67,15 @@ def children_of(session: Session) -> Iterator[Child]:
             child = Child(key, parent, thread.first, name, sidecar.description, thread.prompt)
             child.end, child.has_file = thread.last, True
             yield child
+
+
+def _never_ran(session: Session, id: str, files_are_kept: bool) -> bool:
+    """Of a spawn that left no trace of a child, say whether it is proven that there was none."""
+    result = session.results.get(id)
+    if not result or not result.failed or result.denial or _said(session, id).agent_id:
+        return False
+    took_ns = (result.place.time_ns or 2**63) - (session.uses[id].place.time_ns or 0)
+    return result.turned_down or (files_are_kept and took_ns <= _AT_ONCE_NS)
 
 
 def _match(session: Session, spawns: dict[str, Use], sidecars: dict[str, Link]) -> dict[str, str]:

@@ -1,13 +1,29 @@
 """The parts of a transcript's line that we read. Long text stays undecoded."""
 
+from pathlib import Path
 from typing import Any
 
 import msgspec
 from msgspec import Raw, Struct
 
 from shp_trace.readers.decoding import line_decoder
+from shp_trace.readers.protocol import Place
 
+MAIN = ""
 _NULL = Raw(b"null")
+_LATEST = 2**63
+
+
+class Spot(Place):
+    """A place, with the agent's thread and the file that it is in."""
+
+    thread: str = MAIN
+    path: Path = Path()
+
+    @property
+    def rank(self) -> tuple[bool, int, str]:
+        # Copies of the main thread's lines turn up in side threads.
+        return self.thread != MAIN, self.time_ns or _LATEST, self.thread
 
 
 class Block(Struct, gc=False):
@@ -25,7 +41,7 @@ class Message(Struct, gc=False):
     id: str | None = None
     model: str | None = None
     stop_reason: str | None = None
-    usage: dict[str, Any] | None = None
+    usage: Raw = _NULL
     content: list[Block | str] | str | None = None
 
 
@@ -45,6 +61,10 @@ class Line(Struct, rename="camel", gc=False):
     forked_from: Raw = _NULL
     tool_use_result: Raw = _NULL
     tool_denial_kind: str | None = None
+    tool_call_ended: Any = None
+    permission_decision: Raw = _NULL
+    api_error_status: Any = None
+    api_error_type: Any = None
     custom_title: Any = None
     ai_title: Any = None
     summary: Any = None

@@ -4,19 +4,21 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from shp_trace.readers.claude_code.lines import Line, decode_line
+from shp_trace.readers.claude_code.lines import MAIN, Line, Spot, decode_line
 from shp_trace.readers.claude_code.records import tell
-from shp_trace.readers.claude_code.session import MAIN, Session, Spot
-from shp_trace.readers.decoding import NO_TIME, time_ns
+from shp_trace.readers.claude_code.session import Session
+from shp_trace.readers.claude_code.stated import decode_cost_state
+from shp_trace.readers.decoding import NO_TIME, BadLine, time_ns
 from shp_trace.readers.lines import records_of
 from shp_trace.readers.protocol import Claim, Place, Sink, Source, SourceTraits
 
 _KNOWN = frozenset(
     """user assistant progress system summary attachment queue-operation file-history-snapshot
     permission-mode mode last-prompt custom-title ai-title agent-name agent-color agent-setting
-    pr-link atis-latch tag cost-state""".split()
+    pr-link atis-latch tag cost-state tools-used api-request api-request-blob api-request-route
+    api-request-shape""".split()
 )
-_TYPE = re.compile(rb'"type"\s*:')
+_TYPE = re.compile(rb'"type"\s*:\s*"(?:%b)"' % "|".join(sorted(_KNOWN)).encode())
 _SESSION = re.compile(rb'"sessionId"\s*:\s*"([^"\\]+)"')
 
 
@@ -39,24 +41,40 @@ class ClaudeCodeReader:
     def read(self, group: Sequence[Source], out: Sink) -> None:
         sessions: dict[str, Session] = {}
         inline: dict[str | None, str] = {}
-        hashes = out.wants("hashes")
         for source in group:
-            for number, text, line in records_of(source, decode_line, out):
-                if line.type not in _KNOWN:
-                    _pass_over(Place(source.source_id, number), text, out)
-                    continue
-                id = line.session_id or source.group or ""
-                if id not in sessions:
-                    sessions[id] = Session(id, out.wants("content"))
-                at = Spot(
-                    source.source_id, number, time_ns(line.timestamp), text if hashes else None
-                )
-                at.thread, at.path = _thread(line, inline), source.path
-                if at.time_ns is None and line.type == "assistant":
-                    out.problem(Place(source.source_id, number, text=text), "bad_time", NO_TIME)
-                sessions[id].add(line, at)
+            _read_file(source, sessions, inline, out)
         for session in sessions.values():
             tell(session, out)
+
+
+def _read_file(
+    source: Source, sessions: dict[str, Session], inline: dict[str | None, str], out: Sink
+) -> None:
+    hashes, now_ns = out.wants("hashes"), None
+    timeless: list[Spot] = []
+    for number, text, line in records_of(source, decode_line, out):
+        if line.type not in _KNOWN:
+            _pass_over(Place(source.source_id, number), text, out)
+            continue
+        id = line.session_id or source.group or ""
+        if id not in sessions:
+            sessions[id] = Session(id, out.wants("content"), out.wants("tools"))
+        # A line with no time takes that of the line before, or else of the next.
+        now_ns = time_ns(line.timestamp) or now_ns
+        at = Spot(source.source_id, number, now_ns, text if hashes else None)
+        at.thread, at.path = _thread(line, inline), source.path
+        if now_ns is None and line.type == "assistant":
+            timeless.append(at)
+        while timeless and now_ns:
+            timeless.pop().time_ns = now_ns
+        if line.type == "cost-state":
+            try:
+                sessions[id].costs.append((now_ns or 0, decode_cost_state(text)))
+            except BadLine as error:
+                out.problem(Place(source.source_id, number, text=text), *error.args)
+        sessions[id].add(line, at)
+    for at in timeless:
+        out.problem(at, "bad_time", NO_TIME)
 
 
 def _pass_over(at: Place, text: bytes, out: Sink) -> None:
@@ -68,10 +86,10 @@ def _pass_over(at: Place, text: bytes, out: Sink) -> None:
 
 
 def _thread(line: Line, inline: dict[str | None, str]) -> str:
+    if line.agent_id and line.is_sidechain is not False:
+        return line.agent_id
     if not line.is_sidechain:
         return MAIN
-    if line.agent_id:
-        return line.agent_id
     # Old versions write children inline, each as a chain of its own.
     thread = inline.get(line.parent_uuid) or f"inline-{line.uuid}"
     if line.uuid:

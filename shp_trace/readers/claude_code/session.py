@@ -1,47 +1,27 @@
 """What the lines of one conversation say, gathered so that their order does not matter."""
 
 import re
-from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
 
-from shp_trace.readers.claude_code.lines import Block, Line, Link, Message, link_in
+from shp_trace.readers.claude_code.denials import denial_of, text_of, was_turned_down
+from shp_trace.readers.claude_code.lines import Block, Line, Link, Message, Spot, link_in
+from shp_trace.readers.claude_code.replies import Replies
+from shp_trace.readers.claude_code.stated import CostState
 from shp_trace.readers.decoding import value_of
-from shp_trace.readers.protocol import Place
 
-MAIN = ""
 SPAWNS = ("Task", "Agent", "Workflow")
-_SYNTHETIC = "<synthetic>"
 _NOTIFICATION = re.compile(r"<task-notification>(.*?)(?:</task-notification>|<summary>|\Z)", re.S)
 _TAG = re.compile(r"<(task-id|tool-use-id|status)>([^<]*)<")
 _LATEST = 2**63
-
-
-class Spot(Place):
-    """A place, with the agent's thread and the file that it is in."""
-
-    thread: str = MAIN
-    path: Path = Path()
-
-    @property
-    def rank(self) -> tuple[bool, int, str]:
-        # Copies of the main thread's lines turn up in side threads.
-        return self.thread != MAIN, self.time_ns or _LATEST, self.thread
-
-
-class Reply(Struct, gc=False):
-    place: Spot
-    model: str | None
-    usage: dict[str, Any]
-    output: Any
-    stop_reason: str | None
 
 
 class Use(Struct, gc=False):
     place: Spot
     name: str
     input: Any
+    id: str
 
 
 class Outcome(Struct, gc=False):
@@ -52,6 +32,7 @@ class Outcome(Struct, gc=False):
     denial: str | None = None
     link: Link | None = None
     text: Any = None
+    turned_down: bool = False
 
 
 class Thread(Struct, gc=False):
@@ -61,19 +42,23 @@ class Thread(Struct, gc=False):
     last: Spot
     prompt: str | None = None
     cwd: str | None = None
+    turns: int = 0
 
 
 class Session:
-    def __init__(self, id: str, keep_text: bool) -> None:
+    def __init__(self, id: str, keep_text: bool, all_tools: bool) -> None:
         self.id = id
         self.forked = False
         self.threads: dict[str, Thread] = {}
-        self.replies: dict[str, Reply] = {}
+        self.replies = Replies()
+        self.costs: list[tuple[int, CostState]] = []
         self.uses: dict[str, Use] = {}
         self.results: dict[str, Outcome] = {}
         self.notices: dict[str, Outcome] = {}
         self.spawned_by: dict[str, str] = {}
-        self._keep_text = keep_text
+        self._keep_text, self._all_tools = keep_text, all_tools
+        self._keys: dict[tuple[str, str], str] = {}
+        """The key of the latest use of an id in a thread, where that id was used before."""
         self._named: dict[str | None, Any] = {}
         self._summaries: list[Line] = []
         self._uuids: set[str | None] = set()
@@ -92,9 +77,11 @@ class Session:
             thread = self._extend_thread(line, place)
             self._uuids.add(line.uuid)
             if line.type == "assistant":
-                self._add_call(line, message, place)
-            elif line.parent_uuid is None and isinstance(message.content, str):
-                thread.prompt = message.content
+                self.replies.add(line, message, place, thread.turns)
+            else:
+                thread.turns += 1
+                if line.parent_uuid is None and isinstance(message.content, str):
+                    thread.prompt = message.content
             self._add_blocks(line, message, place)
         elif line.type == "progress" and line.parent_tool_use_id:
             # It embeds a copy of the child's message, which must not be counted.
@@ -119,24 +106,6 @@ class Session:
                 thread.last = place
         return thread
 
-    def _add_call(self, line: Line, message: Message, place: Spot) -> None:
-        if message.model == _SYNTHETIC:
-            return
-        key = message.id or line.request_id or line.uuid or f"{place.path}:{place.line}"
-        usage = message.usage or {}
-        output = usage.get("output_tokens")
-        size = output if isinstance(output, int | float) else -1
-        call = self.replies.get(key)
-        if call is None:
-            self.replies[key] = Reply(place, message.model, usage, size, message.stop_reason)
-            return
-        # A call is logged once for each block of its reply, and its output count grows.
-        if size > call.output:
-            call.usage, call.output = usage, size
-        if place.rank < call.place.rank:
-            call.place = place
-        call.stop_reason = call.stop_reason or message.stop_reason
-
     def _add_blocks(self, line: Line, message: Message, place: Spot) -> None:
         if not isinstance(message.content, list):
             self._add_notices(message.content if line.type == "user" else None, place)
@@ -145,28 +114,40 @@ class Session:
             if not isinstance(block, Block):
                 continue
             if block.type == "tool_use" and block.id:
-                known = self.uses.get(block.id)
-                if known is None or place.rank < known.place.rank:
-                    wanted = self._keep_text or block.name in SPAWNS
-                    given = value_of(block.input) if wanted else None
-                    self.uses[block.id] = Use(place, block.name or "", given)
+                self._add_use(block, block.id, place)
             elif block.type == "tool_result" and block.tool_use_id:
                 self._add_result(line, block, block.tool_use_id, place)
             elif block.type == "text" and line.type == "user":
                 self._add_notices(value_of(block.text), place)
 
+    def _add_use(self, block: Block, id: str, place: Spot) -> None:
+        spawns = block.name in SPAWNS
+        key = self._keys.get((id, place.thread), id) if self._keys else id
+        known = self.uses.get(key)
+        if known and place.time_ns and place.time_ns != known.place.time_ns:
+            # A copy keeps its time. Some relays number the calls of each reply from 0.
+            result = self.results.get(key)
+            if result and (result.place.time_ns or _LATEST) < place.time_ns and len(id) < 16:
+                key = self._keys[id, place.thread] = f"{id}@{place.time_ns}"
+                known = self.uses.get(key)
+        if known is None or place.rank < known.place.rank:
+            given = value_of(block.input) if self._keep_text or spawns else None
+            self.uses[key] = Use(place, block.name or "", given, id)
+
     def _add_result(self, line: Line, block: Block, id: str, place: Spot) -> None:
-        known = self.results.get(id)
+        key = self._keys.get((id, place.thread), id) if self._keys else id
+        known = self.results.get(key)
         if known and known.place.rank <= place.rank:
             return
-        denial, link = line.tool_denial_kind, None
-        if block.is_error and not denial:
-            said = value_of(line.tool_use_result)
-            denial = "user-rejected" if said == "User rejected tool use" else None
-        if id not in self.uses or self.uses[id].name in SPAWNS:
-            link = link_in(line.tool_use_result)
-        text = value_of(block.content) if self._keep_text else None
-        self.results[id] = Outcome(place, bool(block.is_error), denial, link, text)
+        result = self.results[key] = Outcome(place, bool(block.is_error), line.tool_denial_kind)
+        may_spawn = key not in self.uses or self.uses[key].name in SPAWNS
+        if may_spawn:
+            result.link = link_in(line.tool_use_result)
+        if block.is_error and (may_spawn or self._all_tools):
+            text = text_of(value_of(block.content))
+            result.denial, result.turned_down = denial_of(line, text), was_turned_down(text)
+        if self._keep_text:
+            result.text = value_of(block.content)
 
     def _add_notices(self, text: Any, place: Spot) -> None:
         if not isinstance(text, str) or "<task-notification>" not in text:

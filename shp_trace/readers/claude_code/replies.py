@@ -1,0 +1,133 @@
+"""Gathers the lines of a conversation into model calls: each block of a reply has a line."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec import Raw, Struct
+
+from shp_trace.core.usage import BadUsage, Reading, Usage, anthropic_usage
+from shp_trace.readers.calls import calls_of
+from shp_trace.readers.claude_code.lines import MAIN, Line, Message, Spot
+from shp_trace.readers.decoding import value_of
+from shp_trace.readers.protocol import Call, Sink
+
+_SYNTHETIC = "<synthetic>"
+_INPUTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+
+
+class Reply(Struct, gc=False):
+    id: str
+    request_id: str | None
+    model: str | None
+    stop_reason: str | None
+    place: Spot
+    turn: int
+    """How many user lines its thread had before its latest line."""
+    raw: bytes
+    usage: dict[str, Any]
+    sent: float
+    got: float
+
+
+class Replies:
+    def __init__(self) -> None:
+        self._by_id: dict[str, list[Reply]] = {}
+        self._by_time: dict[tuple[str, int | None], Reply] = {}
+        self._refused: dict[str, tuple[Spot, int, Any]] = {}
+
+    def add(self, line: Line, message: Message, place: Spot, turn: int) -> None:
+        id = message.id or line.request_id or line.uuid or f"{place.path}:{place.line}"
+        if message.model == _SYNTHETIC:
+            # Only a status of the client's own fault proves that the model did no work.
+            if line.api_error_status in range(400, 499):
+                self._refused.setdefault(id, (place, line.api_error_status, line.api_error_type))
+            return
+        earlier = self._by_id.setdefault(id, [])
+        raw, usage, sent, got = _counts(message.usage, earlier[-1] if earlier else None)
+        stop = message.stop_reason
+        new = Reply(id, line.request_id, message.model, stop, place, turn, raw, usage, sent, got)
+        reply = self._continued(earlier, new) if earlier else None
+        if reply is None:
+            earlier.append(reply := new)
+        else:
+            _merge(reply, new)
+        self._by_time[id, place.time_ns] = reply
+
+    def _continued(self, earlier: list[Reply], new: Reply) -> Reply | None:
+        """Find the reply that a line is more of, or a copy of. Some relays give all one id."""
+        copied = self._by_time.get((new.id, new.place.time_ns))
+        if copied and copied.sent == new.sent:
+            return copied
+        thread = new.place.thread
+        last = next((r for r in reversed(earlier) if r.place.thread == thread), None)
+        if last is None:
+            # A side thread begins with copies of its parent's lines.
+            first = earlier[0]
+            alike = first.sent == new.sent or not (first.sent and new.sent)
+            return first if len(earlier) == 1 and (alike or _same_request(first, new)) else None
+        moved_on, ended = last.turn != new.turn, bool(last.stop_reason)
+        if last.sent == new.sent or not (last.sent and new.sent):
+            asked_again = new.request_id and last.request_id and not _same_request(last, new)
+            fresh = asked_again or (len(earlier) > 1 and last.sent != new.sent)
+            return None if moved_on and ended and fresh else last
+        # With a provider's own tools, the input grows while one reply is streamed.
+        differs = (moved_on and ended) if _same_request(last, new) else (moved_on or ended)
+        return None if differs else last
+
+    def calls(self, out: Sink) -> Iterator[tuple[Spot, Call]]:
+        for id, replies in self._by_id.items():
+            for nth, reply in enumerate(replies):
+                thread, stop = reply.place.thread, reply.stop_reason
+                key = f"{id}#{nth}" if nth else id
+                reading = _reading(reply, out)
+                call = Call(key, thread, reply.model, reading.usage, id, reply.request_id)
+                call.finish_reason, call.incomplete, call.secondary = stop, not stop, thread != MAIN
+                for each in calls_of(call, reading):
+                    yield reply.place, each
+
+    def refusals(self) -> Iterator[tuple[Spot, Call]]:
+        for id, (place, status, kind) in self._refused.items():
+            call = Call(id, place.thread, None, Usage(provider="anthropic"), id, cost_usd=0)
+            call.status_code = int(status)
+            call.error_code = kind if isinstance(kind, str) else f"http_{status}"
+            yield place, call
+
+
+def _same_request(one: Reply, other: Reply) -> bool:
+    return one.request_id is not None and one.request_id == other.request_id
+
+
+def _counts(given: Raw, last: Reply | None) -> tuple[bytes, dict[str, Any], float, float]:
+    raw = bytes(given)
+    if last and last.raw == raw:
+        return raw, last.usage, last.sent, last.got
+    usage = value_of(raw)
+    usage = usage if isinstance(usage, dict) else {}
+    sent = sum(n for name in _INPUTS if isinstance(n := usage.get(name), int | float))
+    got = usage.get("output_tokens")
+    return raw, usage, sent, got if isinstance(got, int | float) else -1
+
+
+def _merge(reply: Reply, line: Reply) -> None:
+    if (line.got, line.sent) > (reply.got, reply.sent):  # The output count grows as it streams.
+        reply.raw, reply.usage, reply.sent, reply.got = line.raw, line.usage, line.sent, line.got
+    if line.place.rank < reply.place.rank:
+        reply.place, reply.request_id = line.place, line.request_id or reply.request_id
+    if line.place.thread == reply.place.thread:
+        reply.turn = line.turn
+    reply.stop_reason = reply.stop_reason or line.stop_reason
+
+
+def _reading(reply: Reply, out: Sink) -> Reading:
+    try:
+        reading = anthropic_usage(reply.usage, "anthropic", {"stop_reason": reply.stop_reason})
+    except BadUsage as error:
+        for count in map(reply.usage.get, _INPUTS):
+            if count is not None and (type(count) is not int or count < 0):
+                return Reading(Usage(count, provider="anthropic"))  # The Sink names the fault.
+        out.problem(reply.place, "bad_amount" if reply.got < -1 else "bad_usage", str(error))
+        return Reading(Usage(provider="anthropic"))
+    if not reading.usage.input_tokens and not reading.steps:
+        # No call has no input: a relay that does not count writes zeros.
+        reading.usage = Usage(None, reading.usage.output_tokens or None, provider="anthropic")
+    return reading

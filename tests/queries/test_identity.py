@@ -1,0 +1,117 @@
+"""Which calls are one call, and how sure a sum is. Usage records stand in for any source."""
+
+from decimal import Decimal
+
+import pytest
+
+import shp_trace
+from tests.support.agents import write_prices
+from tests.support.streams import write_json_lines
+from tests.support.transcripts import Thread, spawn
+
+ID = "chatcmpl-9f8e7d6c5b4a39281706f5e4"
+
+
+def call(second=0, sent=1000, got=100, model="test-model", **data):
+    return second, {"model": model, "promptTokens": sent, "completionTokens": got} | data
+
+
+def load(folder, calls, **options):
+    """Put each call in a trace of its own, outside any ledger."""
+    records = [
+        {"schemaVersion": 1, "type": "usage", "timestamp": f"2026-05-01T00:00:{second:02}Z"}
+        | {"traceId": f"{n:032x}", "spanId": f"{n:016x}", "data": data}
+        for n, (second, data) in enumerate(calls, 1)
+    ]
+    path = write_json_lines(folder / "calls.jsonl", records)
+    return shp_trace.load(path, prices=write_prices(folder), **options)
+
+
+def seen(by, *more, **data):
+    return call(*more, instrumentation=by, **data)
+
+
+CASES = {
+    "one response id": (1, [call(0, responseId=ID), call(50, responseId=ID)]),
+    "one request id": (1, [call(0, requestId="req_1"), call(9, requestId="req_1")]),
+    "ids tied by a third": (
+        1,
+        [call(responseId=ID), call(responseId=ID, requestId="req_1"), call(requestId="req_1")],
+    ),
+    "two responses to one request id": (
+        2,
+        [call(responseId="a1", requestId="req_1"), call(responseId="a2", requestId="req_1")],
+    ),
+    "two writers count the cache differently": (
+        1,
+        [seen("a", 0, 400, responseId=ID), seen("b", 0, 1000, responseId=ID)],
+    ),
+    "one writer gives an id to different tokens": (
+        2,
+        [call(0, 400, responseId=ID), call(0, 1000, responseId=ID), call(0, 400, responseId=ID)],
+    ),
+    "a short id with different tokens": (
+        2,
+        [seen("a", 0, 400, responseId="chatcmpl-7"), seen("b", 0, 1000, responseId="chatcmpl-7")],
+    ),
+    "a made-up id at two times, each seen twice": (
+        2,
+        [seen(by, at, responseId="relay") for by, at in zip("abab", (0, 9, 30, 39), strict=True)],
+    ),
+    "no id, two instrumentations": (
+        1,
+        [seen("a", 0), seen("b", 1, model="host/Test-Model-2026-01-01", responseId=ID)],
+    ),
+    "no id, one instrumentation": (2, [seen("a"), seen("a")]),
+    "no id, two calls each seen twice": (2, [seen("a"), seen("a"), seen("b"), seen("b")]),
+    "no id, other times": (2, [seen("a", 0), seen("b", 3)]),
+    "no id, other tokens": (2, [seen("a"), seen("b", got=101)]),
+    "no id, other models": (2, [seen("a"), seen("b", model="test-model-mini")]),
+    "ids that differ": (2, [seen("a", responseId="a1"), seen("b", responseId="a2")]),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_each_call_counts_once(tmp_path, case):
+    expected, calls = CASES[case]
+    with load(tmp_path, calls) as analysis:
+        (row,) = analysis.sql("SELECT count(*) AS n FROM records").to_pylist()
+    assert row["n"] == expected
+
+
+def test_a_child_whose_calls_count_in_a_ledger_is_not_unknown(tmp_path, stream):
+    main = Thread().says("m1", spawn("t1", "Plan")).gets("t1", toolUseResult={"agentId": "a1"})
+    main.write(tmp_path), Thread("a1").says("m2").write(tmp_path)
+    root = stream.tree()
+    root.child().call(0.5, responseId="m1").call(0.25, responseId="m2").end()
+    root.end()
+    stream.write(tmp_path / "events.jsonl")
+    with shp_trace.load(tmp_path) as analysis:
+        (row,) = analysis.summary().to_pylist()
+    assert (row["total_usd"], row["calls"], row["certainty"]) == (Decimal("0.75"), 2, "exact")
+
+
+def test_a_sum_is_as_sure_as_its_parts(tmp_path):
+    low, high = ({"certainty": way, "advice": f"Mend {way}."} for way in ("at_least", "at_most"))
+    rows = {
+        "exact": [{}, {"incomplete": True, "costUSD": 1}],
+        "at_least": [{}, low, {"incomplete": True}],
+        "at_most": [{}, high],
+        "estimate": [low, high],
+        "unknown": [{"promptTokens": None}],
+    }
+    calls = [call(provider=name, **data) for name, each in rows.items() for data in each]
+    with load(tmp_path, calls) as analysis:
+        spent = analysis.spend("provider").to_pylist()
+        assert {row["provider"]: row["certainty"] for row in spent} == {name: name for name in rows}
+        assert analysis.summary()["certainty"].to_pylist() == ["estimate"]
+        assert {"May be low: Mend at_least.", "May be high: Mend at_most."} <= {*analysis.caveats()}
+
+
+def test_a_skipped_line_makes_its_file_and_the_total_a_lower_bound(tmp_path):
+    load(tmp_path, [call()]).close()
+    with (tmp_path / "calls.jsonl").open("a") as file:
+        file.write('{"type": "usage", "da')
+    with shp_trace.load(tmp_path, prices=write_prices(tmp_path)) as analysis:
+        tables = analysis.summary(), analysis.spend("model")
+        assert [table["certainty"].to_pylist() for table in tables] == [["at_least"]] * 2
