@@ -54,7 +54,7 @@ def _fields(descriptor: Any) -> dict[str, tuple[str, int]]:
 
 
 def _attribute(given: dict[str, Any]) -> bytes:
-    pair, value = KeyValue(key=given.get("key")), given.get("value") or {}
+    pair, value = KeyValue(key=given.get("key") or ""), given.get("value") or {}
     if isinstance(text := value.get("stringValue"), str):
         pair.value.string_value = text
     elif str(number := value.get("intValue", "")).isdecimal():
