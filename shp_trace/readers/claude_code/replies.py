@@ -80,7 +80,8 @@ class Replies:
                 thread, stop = reply.place.thread, reply.stop_reason
                 key = f"{id}#{nth}" if nth else id
                 reading = _reading(reply, out)
-                call = Call(key, thread, reply.model, reading.usage, id, reply.request_id)
+                model = reading.model or reply.model
+                call = Call(key, thread, model, reading.usage, id, reply.request_id)
                 call.finish_reason, call.incomplete, call.secondary = stop, not stop, thread != MAIN
                 for each in calls_of(call, reading):
                     yield reply.place, each
