@@ -97,7 +97,7 @@ def _reading(reply: Any, provider: str | None) -> Reading:
         or any(re.match("cache_(creation|read_in)", k) for k in raw)
     ):
         return anthropic_usage(raw, provider, rest)
-    if "prompt_tokens" not in raw and "input_tokens_details" not in raw:
+    if "input_tokens" in raw and not {"prompt_tokens", "input_tokens_details"} & raw.keys():
         # pydantic-ai's names. Its `cost` is its own estimate, and not the provider's word.
         reads, writes = raw.get("cache_read_tokens"), raw.get("cache_write_tokens")
         cache = {"cached_tokens": reads, "cache_write_tokens": writes}

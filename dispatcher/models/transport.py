@@ -5,11 +5,13 @@ import math
 import os
 import random
 import socket
+import ssl
 import threading
 import time
 from collections.abc import Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
+from functools import cache
 from typing import Any
 
 import httpx2
@@ -23,7 +25,7 @@ from shp_trace import __version__
 RETRIES = 2
 BACK_OFF_SEC = 0.5
 MAX_RETRY_AFTER_SEC = 120.0
-CONNECT_SEC = 10.0
+CONNECT_SEC = 5.0
 REQUEST_SEC = 600.0
 MAX_REPLY_BYTES = 64 * 2**20
 
@@ -44,8 +46,9 @@ class Transport:
 
     def __init__(self, backend: str, headers: Mapping[str, str]) -> None:
         own = {"User-Agent": f"shp-trace/{__version__}", "Content-Type": "application/json"}
+        tls = _tls(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
         # A redirect would take the conversation to a backend that was never granted.
-        self._client = httpx2.Client(headers={**own, **headers}, follow_redirects=False)
+        self._client = httpx2.Client(headers={**own, **headers}, verify=tls, follow_redirects=False)
         self._backend = backend
         self._socket: socket.socket | None = None
         self._late = False
@@ -105,6 +108,12 @@ class Transport:
         if self._socket:
             with suppress(OSError):  # Below TLS, whose state belongs to the reading thread.
                 socket.socket.shutdown(self._socket, socket.SHUT_RDWR)
+
+
+@cache
+def _tls(*settings: str | None) -> ssl.SSLContext:
+    """Load the trusted certificates once for these settings: that takes 50 ms."""
+    return httpx2.create_ssl_context()
 
 
 def read_key(variable: str, *, required: bool) -> str:

@@ -28,6 +28,7 @@ _PASSED_ON = """
     SYSTEMROOT SYSTEMDRIVE WINDIR COMSPEC PATHEXT TEMP TMP USERPROFILE APPDATA LOCALAPPDATA
 """.split()
 _QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""", re.DOTALL)
+_SPECIAL_TO_CMD = re.compile(r'[&|<>^%!"\r\n]')
 _CODE_LOADING_VARIABLE = re.compile(
     r"(PATH|PATHEXT|COMSPEC|IFS|ENV|BASH_ENV|NODE_OPTIONS|(LD_|DYLD_|GIT_|PYTHON|PERL5|RUBY)\w*)="
 )
@@ -68,6 +69,13 @@ def _program(name: str, folder: Path, path: str) -> str:
     raise ToolError(f"There is no program {name!r}. No shell is used, so it has no built-ins.")
 
 
+def _check_batch_arguments(program: str, arguments: list[str]) -> None:
+    """Windows runs a batch file through cmd.exe, which reads the arguments as a shell does."""
+    is_batch = WINDOWS and Path(program).suffix.lower() in (".bat", ".cmd")
+    if is_batch and (special := _SPECIAL_TO_CMD.search(" ".join(arguments))):
+        raise ToolError(f"{program} is a batch file, so no argument may hold {special[0]!r}.")
+
+
 class RunCommand(BuiltIn):
     """Run one program with its arguments, and give its output and exit status.
 
@@ -92,8 +100,10 @@ class RunCommand(BuiltIn):
     def _run_in(self, place: str, command: str, scope: Scope) -> str:
         name, *arguments = words(command)
         environment = _environment()
+        program = _program(name, scope.folder, environment["PATH"])
+        _check_batch_arguments(program, arguments)
         process = subprocess.Popen(
-            [*_SUPERVISOR, _program(name, scope.folder, environment["PATH"]), *arguments],
+            [*_SUPERVISOR, program, *arguments],
             cwd=place,
             env=environment,
             bufsize=0,

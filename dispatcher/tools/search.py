@@ -164,10 +164,11 @@ class GrepFiles(_Search):
 
 
 def _hits(wanted: _Pattern, path: Path, text: str, scope: Scope) -> Iterator[str]:
+    # Redacted before any match, or a secret could be spelled out one guess at a time.
+    text = scope.redact(text)
     if len(text) <= wanted.most_chars and wanted.start_in(text) is None:
         return
-    # Matched again once redacted, or a secret could be spelled out one guess at a time.
-    for number, line in enumerate(lines_of(scope.redact(text)), 1):
+    for number, line in enumerate(lines_of(text), 1):
         if (found := wanted.start_in(line)) is not None:
             start = max(found - _MAX_LINE_CHARS // 2, 0)
             yield f"{_shown(path, scope)}:{number}:{line[start : start + _MAX_LINE_CHARS]}"

@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from dispatcher import Limits, Tree
+from dispatcher import Capability, Limits, Tree
 from dispatcher.models import transport
 from tests.support.agents import write_agent, write_prices
 from tests.support.gated import Bench
@@ -64,3 +64,17 @@ def words(agent, events, prices):
 @pytest.fixture
 def command(words):
     return lambda *given: [sys.executable, "-m", "shp_trace", *map(str, words(*given))]
+
+
+@pytest.fixture
+def turn(new_tree, agent):
+    """Run one child on the built-in turn, against a test's own server."""
+
+    def run(server, child=None, **options):
+        options = {"capability": Capability(backend=server.url), "model": "test-model"} | options
+        with new_tree(**options) as tree:
+            result = tree.dispatch(agent, "Go.", **child or {})
+        assert tree.held_usd == 0
+        return result
+
+    return run

@@ -107,3 +107,29 @@ def test_nothing_that_a_command_started_outlives_the_call(bench, new_session):
     start = f"subprocess.Popen(['sleep', '60'], start_new_session={new_session})"
     pid = int(run_script(bench, f"import subprocess; print({start}.pid)").split()[0])
     assert not is_alive(pid)
+
+
+@pytest.fixture
+def windows_programs(bench, monkeypatch):
+    """A PATH as Windows has it, where a program's name ends in one of PATHEXT."""
+    bench.write({f"bin/{name}": f"#!/bin/sh\necho {name} $1" for name in ("git.exe", "npm.cmd")})
+    bench.write({"bin/git": "#!/bin/sh\necho not a program on Windows"})
+    for path in (bench.folder / "bin").iterdir():
+        path.chmod(0o755)
+    monkeypatch.setattr(command, "WINDOWS", True)
+    monkeypatch.setenv("PATH", str(bench.folder / "bin"))
+    monkeypatch.setenv("PATHEXT", ".COM;.EXE;.BAT;.CMD;")
+    return lambda line: bench.call("run_command", {"command": line})
+
+
+@posix_only
+@pytest.mark.parametrize("name", ["git", "git.exe", "bin/git"])
+def test_on_windows_a_program_is_found_without_its_suffix(windows_programs, name):
+    assert windows_programs(f"{name} 100%") == "git.exe 100%\n[Exit status 0]"
+
+
+@posix_only
+def test_on_windows_a_batch_file_gets_no_argument_that_its_shell_would_read(windows_programs):
+    assert windows_programs("npm test") == "npm.cmd test\n[Exit status 0]"
+    for argument in ("'a&calc'", "%PATH%", "'\"'"):
+        assert "is a batch file" in error(windows_programs(f"npm {argument}"))

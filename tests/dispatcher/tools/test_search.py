@@ -80,3 +80,10 @@ def test_a_search_that_would_take_too_long_says_so(bench, monkeypatch):
     lines = bench.call("grep_files", {"pattern": "needle", "path": "f", "maxResult": 999})
     assert lines.count("é needle") == 500
     assert "ran out of time" in lines
+
+
+def test_whether_a_line_is_shown_never_depends_on_a_secret(bench):
+    bench.write({"f": f"key {TOKEN}"})
+    right, wrong = (f"{guess}|redacted" for guess in (TOKEN[:6], "ghp_zz"))
+    shown = [bench.call("grep_files", {"pattern": pattern}) for pattern in (right, wrong)]
+    assert shown == ["f:1:key [redacted:github-token]"] * 2
