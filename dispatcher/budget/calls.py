@@ -13,6 +13,8 @@ class Bound:
     provider: str | None = None
     body: bytes
     """Each byte is taken as a token, unless `counted_tokens` is given."""
+    image_tokens: int = 0
+    """What the images in the body may count beyond their bytes."""
     counted_tokens: int | None = None
     """The whole input, from the provider's own counter."""
     output_tokens: int | None = None

@@ -58,7 +58,7 @@ class Meter:
         if sent and not (bound.follows or bound.hidden):
             self._last = bound, sent
         if sent and receipt.response_id:
-            whole = sent + (hold.output_tokens if got is None else got)
+            whole = sent + (hold.output_tokens * bound.replies if got is None else got)
             self._pricing.response_tokens[receipt.response_id] = whole
         if charge.nano > hold.nano and not bound.unbounded:
             self.unbounded.add(f"a bill for {bound.model} above its hold")
@@ -79,15 +79,16 @@ class Meter:
     def _most_input(self, bound: Bound) -> int:
         if bound.counted_tokens is not None:
             return bound.counted_tokens + TEMPLATE_TOKENS
-        tokens = len(bound.body) + TEMPLATE_TOKENS
+        tokens = len(bound.body) + bound.image_tokens + TEMPLATE_TOKENS
         earlier = self._pricing.response_tokens.get(bound.follows) if bound.follows else 0
         if bound.hidden or earlier is None:
             return self._window(bound)
         if bound.follows:
             return tokens + earlier
-        if self._last and self._last[0].model == bound.model:
-            last, billed = self._last
-            return min(tokens, billed + _bytes_added(last.body, bound.body))
+        last, billed = self._last or (None, 0)
+        # A provider adds text of its own for tools, which their bytes do not show.
+        if last and (last.model, last.tool_count) == (bound.model, bound.tool_count):
+            return min(tokens, billed + bound.image_tokens + _bytes_added(last.body, bound.body))
         return tokens
 
     def _window(self, bound: Bound) -> int:
@@ -95,9 +96,9 @@ class Meter:
             return window
         what = ", ".join(bound.hidden) or "an earlier response"
         reason = (
-            f"The request brings in input that it does not hold ({what}), and the context window "
-            f"of {bound.model} is not known, so no cap can hold. Put that input in the request, "
-            "or give context_window in a price file (--prices)."
+            f"The request has input of a size that it does not show ({what}), and the context "
+            f"window of {bound.model} is not known, so no cap can hold. Put that input in the "
+            "request as text, or give context_window in a price file (--prices)."
         )
         raise Stop("unbounded_input", reason, asked=what, limit="input of a known size")
 

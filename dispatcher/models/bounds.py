@@ -39,9 +39,13 @@ _ADDRESSES = {
     "ollama": r".*:11434",
 }
 CAP_FIELDS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+# A plain picture packs into few bytes. The dearest is gpt-4o-mini's: 2,833 and 8 tiles of 5,667.
+IMAGE_TOKENS = 50_000
+_MEDIA_TYPES = ("media_type", "mime_type", "mimeType")
 # Fields that name input which the provider keeps or fetches, unless they hold a data: URL.
 _REFERENCE = re.compile(
-    r"conversation|container|cached_?[cC]ontent|file_?(id|ur[il]|Uri)|((image|video|audio|document)_)?url"
+    r"conversation|container|cached_?[cC]ontent|file_?(id|ur[il]|Uri)"
+    r"|((image|video|audio|document)_)?ur[il]"
 )
 # What these hold is only text to a provider, whatever its keys are called.
 _LITERAL = frozenset(
@@ -73,14 +77,16 @@ def bound_of(body: Any, model: str, provider: str | None) -> Bound:
     messages, tools = fields.get("messages"), fields.get("tools")
     replies = [fields.get("n"), fields.get("best_of"), fields.get("candidate_count")]
     replies.append(part(fields, "generationConfig", "candidateCount"))
+    attached = list(_attachments(fields))
     return Bound(
         model=model,
         provider=provider,
         body=raw,
+        image_tokens=sum(max(IMAGE_TOKENS - n, 0) for n in attached if isinstance(n, int)),
         output_tokens=min(_counts([fields.get(name) for name in CAP_FIELDS]), default=None),
         replies=max(_counts(replies), default=1),
         follows=_word(fields, "previous_response_id"),
-        hidden=tuple(sorted(set(_references(fields)))),
+        hidden=tuple(sorted({name for name in attached if isinstance(name, str)})),
         unbounded=tuple(_unbounded(fields, model)),
         long_cache=b"1h" in raw and b"ttl" in raw,
         service_tier=stated(_word(fields, "service_tier") or _word(fields, "serviceTier")),
@@ -109,10 +115,11 @@ def _counts(values: list[Any]) -> list[int]:
     return [int(value) for value in values if type(value) in (int, float) and 1 <= value < 2**63]
 
 
-def _references(value: Any) -> Iterator[str]:
+def _attachments(value: Any) -> Iterator[str | int]:
+    """Name each input whose size the body does not show, and give the bytes of each image."""
     if isinstance(value, list):
         for item in value:
-            yield from _references(item)
+            yield from _attachments(item)
     elif isinstance(value, dict) and not str(value.get("type")).endswith("tool_use"):
         if value.get("type") == "item_reference":
             yield "item_reference"
@@ -120,12 +127,25 @@ def _references(value: Any) -> Iterator[str]:
             if not item or name in _LITERAL:
                 continue
             if isinstance(item, str):
-                if _REFERENCE.fullmatch(name) and not item.startswith("data:"):
-                    yield name
+                yield from _attached(name, item, value)
             elif name in ("conversation", "container", "prompt", "audio") and part(item, "id"):
                 yield name
             else:
-                yield from _references(item)
+                yield from _attachments(item)
+
+
+def _attached(name: str, text: str, beside: Json) -> Iterator[str | int]:
+    if name == "data":
+        kind = next(filter(None, map(beside.get, _MEDIA_TYPES)), "text")
+    elif name == "file_data" or _REFERENCE.fullmatch(name):
+        kind = text[5:100] if text.startswith("data:") else ""
+    else:
+        return
+    medium = str(kind).partition("/")[0]
+    if medium == "image":
+        yield len(text)
+    elif medium not in ("text", "audio"):  # A PDF or a video can pack any number of tokens.
+        yield f"inline {str(kind).partition(';')[0]}" if kind else name
 
 
 def _unbounded(fields: Json, model: str) -> Iterator[str]:

@@ -57,7 +57,7 @@ class Provider:
     def input_tokens(self, body, size):
         if earlier := self.sizes.get(body.get("previous_response_id")):
             self.drawn["follows"] += 1
-            return size + earlier
+            return min(size + earlier, WINDOW)
         hidden = [name for name, more in HIDDEN.items() if more and more.items() <= body.items()]
         self.drawn.update(hidden)
         return WINDOW if hidden else size

@@ -191,3 +191,14 @@ def test_content_is_recorded_on_request_and_redacted(new_tree, agent, events, mo
         None,
         "[redacted:Ticket] [redacted:env-SOME_KEY] pwd=[redacted:connection-string-password]",
     ]
+
+
+def test_a_request_that_goes_on_from_a_long_response_cannot_pass_the_cap(new_tree, agent):
+    def invoker(request):
+        for more in ({"input": "x" * 40_000}, {"previous_response_id": "r"}):
+            with request.model_call({"model": "test-model"} | more) as call:
+                call.settle({"id": "r"} | usage(40_000, 110))
+
+    with new_tree(max_total_usd="0.085") as tree:
+        result = tree.dispatch(agent, "Go.", invoker=invoker, metered=True)
+    assert (result.code, tree.total_usd) == ("budget_usd", Decimal("0.0411"))
