@@ -20,6 +20,7 @@ _EXTRA = {
     "x_CacheWriteTokens": "cache_write_tokens",
     "x_TraceId": "trace_id",
     "x_SpanId": "span_id",
+    "x_Certainty": "certainty",
 }
 COLUMNS = [
     *"""BilledCost BillingAccountId BillingAccountName BillingCurrency BillingPeriodEnd

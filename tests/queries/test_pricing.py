@@ -78,6 +78,22 @@ def test_focus_tells_the_list_cost_from_the_billed_one(run, stream, tmp_path):
     ]
 
 
+def test_a_total_says_where_a_price_files_missing_cache_rate_came_from(run, stream, tmp_path):
+    rates = "[claude-sonnet-4-6]\ninput = 10\noutput = 0\n[m]\ninput = 10\noutput = 0\n"
+    (tmp_path / "p.toml").write_text(rates)
+    child = stream.tree().child().call(None, model="claude-sonnet-4-6", cachedTokens=1000)
+    child.call(None, model="m", cachedTokens=1000)
+    words = [stream.write(tmp_path / "e.jsonl"), "--prices", tmp_path / "p.toml"]
+    rows = csv.DictReader(run("spend", *words, "--format", "focus").stdout.splitlines())
+    assert [(Decimal(row["BilledCost"]), row["x_Certainty"]) for row in rows] == [
+        (Decimal("0.001"), "exact"),
+        (Decimal("0.01"), "estimate"),
+    ]
+    said = " ".join(run("summary", *words).output.split())
+    assert "the list's own proportions were used" in said
+    assert "No cache_read rate is known for m" in said
+
+
 def test_a_store_prices_a_new_mix_of_tokens_at_the_rates_that_it_kept(run, ask, stream, tmp_path):
     old, new, store = tmp_path / "old.toml", tmp_path / "new.toml", tmp_path / "s.duckdb"
     old.write_text("discount = 0.5\n[claude-sonnet-4-6]\ninput = 10\noutput = 0\n")

@@ -161,12 +161,10 @@ def test_work_that_is_billed_beside_the_usage_is_beyond_the_cap(body, count):
 def test_the_record_keeps_the_list_price_and_the_doubt(play, events):
     play(({"model": "cheap"}, chat()), ({"model": "plain"}, chat(service_tier="priority")))
     with shp_trace.load(events) as loaded:
-        got = loaded.sql(
-            "SELECT cost_usd, list_usd, price_certainty FROM events WHERE type = 'usage'"
-        )
+        got = loaded.sql("SELECT usd, list_usd, certainty FROM charges ORDER BY line")
     assert [tuple(row.values()) for row in got.to_pylist()] == [
-        (Decimal("0.0015"), Decimal("0.002"), None),
-        (Decimal("0.002"), None, "at_least"),
+        (Decimal("0.0015"), Decimal("0.002"), "exact"),
+        (Decimal("0.002"), Decimal("0.002"), "at_least"),
     ]
 
 
