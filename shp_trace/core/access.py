@@ -1,18 +1,17 @@
 """What a tool call would touch, put in the one form that rules judge and tools then use."""
 
 import os
-import posixpath
 import re
 import shlex
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import quote, unquote, urlsplit
+from urllib.parse import urlsplit
 
 from shp_trace.core.errors import ShpTraceError
+from shp_trace.core.resources import lax_url, plain_url
 
 OPERATOR = re.compile(r"[;|&`<>\r\n]|\$\(")
 _HOST = re.compile(r"[a-z0-9_.*-]+|[0-9a-f:.]+")
-_DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
 class Denied(ShpTraceError):
@@ -66,35 +65,16 @@ def words(command: str) -> list[str]:
 def url_access(url: str) -> Access:
     """Give a URL's one spelling, without its query. The alias is how a lax server reads it."""
     parts = urlsplit(url.strip())
-    if parts.scheme not in _DEFAULT_PORTS:
+    if parts.scheme not in ("http", "https"):
         raise Denied("Only http and https URLs can be fetched.", "url_scheme")
     if "@" in parts.netloc:
         raise Denied("A URL may not hold a user name or password.", "url_userinfo")
     host = (parts.hostname or "").rstrip(".").encode("idna").decode()
     if not _HOST.fullmatch(host):
         raise ValueError("the URL has no valid host")
-    port = "" if parts.port in (None, _DEFAULT_PORTS[parts.scheme]) else f":{parts.port}"
-    origin = f"{parts.scheme}://{f'[{host}]' if ':' in host else host}{port}"
-    path = _without_dots(re.sub("%2e", ".", parts.path, flags=re.IGNORECASE))
-    lax = re.sub(";[^/]*", "", unquote(path).replace("\\", "/"))
-    if ".." in lax.split("/"):
+    if (target := plain_url(url)) is None:
+        raise ValueError("the URL has no valid port")
+    alias, disguised = lax_url(target)
+    if disguised:
         raise Denied("The URL's path holds a disguised '..'.", "unresolved_path")
-    alias = origin + _quoted(posixpath.normpath("/" + lax.lstrip("/")))
-    return Access("Url", origin + _quoted(path), alias)
-
-
-def _quoted(path: str) -> str:
-    return quote(path, safe="/%:@!$&'()*+,;=")
-
-
-def _without_dots(path: str) -> str:
-    kept: list[str] = []
-    segments = path.split("/")[1:]
-    for segment in segments:
-        if segment == "..":
-            del kept[-1:]
-        elif segment != ".":
-            kept.append(segment)
-    if segments[-1:] in (["."], [".."]):
-        kept.append("")
-    return "/" + "/".join(kept)
+    return Access("Url", target, alias)

@@ -3,7 +3,7 @@
 import posixpath
 import re
 from typing import NamedTuple
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 ACCESSES = ("read", "write", "shell", "url", "mcp", "argument")
 HOMES = r"/home/[^/]+|/Users/[^/]+|/root|[A-Za-z]:/Users/[^/]+"
@@ -26,7 +26,17 @@ class Access(NamedTuple):
 
 def is_anchored(path: str) -> bool:
     """Say whether a path means the same in every working folder."""
-    return path.startswith(("/", "~")) or bool(_DRIVE.match(path))
+    return path.startswith(("/", "~")) or is_windows(path)
+
+
+def is_windows(path: str) -> bool:
+    """Say whether a path starts at a drive."""
+    return bool(_DRIVE.match(path))
+
+
+def home_of(folder: str) -> str | None:
+    """Give the home folder that a folder plainly lies in."""
+    return home[0] if (home := _HOME.match(folder)) else None
 
 
 def path_in(folder: str | None, path: str) -> str:
@@ -35,10 +45,10 @@ def path_in(folder: str | None, path: str) -> str:
     The disk is not asked, because a log is often read on another machine.
     """
     folder = folder or ""
-    if _DRIVE.match(folder) or _DRIVE.match(path):
+    if is_windows(folder) or is_windows(path):
         folder, path = folder.replace("\\", "/"), path.replace("\\", "/")
-    if (path == "~" or path.startswith("~/")) and (home := _HOME.match(folder)):
-        path = home[0] + path[1:]
+    if (path == "~" or path.startswith("~/")) and (home := home_of(folder)):
+        path = home + path[1:]
     joined = path if is_anchored(path) else posixpath.join(folder, path)
     if joined.startswith("~"):
         top, _, rest = joined.partition("/")
@@ -60,11 +70,18 @@ def plain_url(url: str) -> str | None:
     if not host or not parts.scheme:
         return None
     path = _without_dots(re.sub("%2e", ".", parts.path, flags=re.IGNORECASE))
-    return f"{parts.scheme}://{f'[{host}]' if ':' in host else host}{port}{quoted_path(path)}"
+    return f"{parts.scheme}://{f'[{host}]' if ':' in host else host}{port}{_quoted(path)}"
 
 
-def quoted_path(path: str) -> str:
-    """Percent-encode what may not stand in a URL's path."""
+def lax_url(url: str) -> tuple[str, bool]:
+    """Give a plain URL as a lax server reads it, and say whether that uncovers a `..`."""
+    origin = "/".join(url.split("/")[:3])
+    path = url.removeprefix(origin)
+    lax = re.sub(";[^/]*", "", unquote(path).replace("\\", "/"))
+    return origin + _quoted(posixpath.normpath("/" + lax.lstrip("/"))), ".." in lax.split("/")
+
+
+def _quoted(path: str) -> str:
     return quote(path, safe="/%:@!$&'()*+,;=", errors="replace")
 
 

@@ -1,5 +1,6 @@
 """One rule of a tool policy, in ShellPilot's syntax: `Kind(argument)`, or `!Kind(argument)`."""
 
+import difflib
 import os
 import re
 import shlex
@@ -13,6 +14,8 @@ from shp_trace.core.access import OPERATOR, Access, Denied, url_access, words
 from shp_trace.core.errors import InputError
 
 KINDS = ("Read", "Write", "Shell", "Url", "Mcp", "Tool")
+# What other programs call the same kinds.
+_OTHER_NAMES = {"Bash": "Shell", "Edit": "Write", "Webfetch": "Url", "Fetch": "Url"}
 _SYNTAX = re.compile(r"\s*(!?)\s*(\w+)\s*\(\s*(\S.*?)\s*\)\s*")
 
 
@@ -25,13 +28,16 @@ class Rule:
     deny: bool = False
 
     @classmethod
-    def parse(cls, text: str, base: Path) -> "Rule":
-        """Read a rule whose relative paths start at `base`, or say what is wrong with it."""
+    def parse(cls, text: str, base: Path | None) -> "Rule":
+        """Read a rule whose relative paths start at `base`, or say what is wrong with it.
+
+        With no `base` a path stays as it was written, for a log from another place or machine.
+        """
         found = _SYNTAX.fullmatch(text) if isinstance(text, str) else None
         if not found or (kind := found[2].capitalize()) not in KINDS:
             raise InputError(
                 f"{text!r} is not a rule. Write Kind(argument), such as 'Read(src/**)' or "
-                f"'Shell(git diff)'; the kinds are {', '.join(KINDS)}."
+                f"'Shell(git diff)'; the kinds are {', '.join(KINDS)}.{_nearest(str(text))}"
             )
         try:
             return cls(kind, _pattern(kind, found[3], base), deny=bool(found[1]))
@@ -74,22 +80,44 @@ class Rule:
         return text
 
 
-def _pattern(kind: str, argument: str, base: Path) -> str:
+def _nearest(text: str) -> str:
+    """Offer the rule that was probably meant."""
+    if not (parts := re.fullmatch(r"\s*(!?)\s*(\w+)[\s(:\[]+(\S.*?)[\s)\]]*", text)):
+        return ""
+    for name in difflib.get_close_matches(parts[2].capitalize(), [*KINDS, *_OTHER_NAMES], 1):
+        kind = _OTHER_NAMES.get(name, name)
+        argument = _leading(parts[3]) if kind == "Shell" else parts[3]
+        if kind == "Url" and argument.startswith("domain:"):
+            argument = f"https://{argument.removeprefix('domain:')}/**"
+        return f" Did you mean '{parts[1]}{kind}({argument})'?"
+    return ""
+
+
+def _leading(command: str) -> str:
+    return OPERATOR.split(command)[0].rstrip(" :*")
+
+
+def _pattern(kind: str, argument: str, base: Path | None) -> str:
     if kind in ("Read", "Write"):
         return _path_pattern(argument, base)
     if kind == "Url":
         return _url_pattern(argument)
     if kind == "Shell":
         if OPERATOR.search(argument) or words(argument)[-1].endswith("*"):
-            raise ValueError("give only the command's leading words, with no operator or wildcard.")
+            meant = f" Did you mean 'Shell({_leading(argument)})'?" if _leading(argument) else ""
+            raise ValueError(
+                f"give only the command's leading words, with no operator or wildcard.{meant}"
+            )
         return shlex.join(words(argument))
     return globs.parse(f"{argument}/*" if kind == "Mcp" and "/" not in argument else argument)
 
 
-def _path_pattern(argument: str, base: Path) -> str:
+def _path_pattern(argument: str, base: Path | None) -> str:
     literal, rest = globs.split(globs.parse(argument.replace("\\", "/")))
     if ".." in rest.split("/"):
         raise ValueError("'..' cannot follow a wildcard.")
+    if base is None:
+        return literal + rest
     return (Path(os.path.realpath(base / Path(literal).expanduser())) / rest).as_posix()
 
 
@@ -98,6 +126,9 @@ def _url_pattern(argument: str) -> str:
         return globs.parse(argument)
     if "?" in argument or "#" in argument:
         raise ValueError("rules do not see a URL's query or fragment.")
+    if "://" not in argument:
+        meant = f"https://{argument.removeprefix('domain:')}{'' if '/' in argument else '/**'}"
+        raise ValueError(f"a URL starts with http:// or https://. Did you mean 'Url({meant})'?")
     scheme, _, host, path = url_access(argument).target.split("/", 3)
     # A wildcard in the host must not reach into the path: evil.test/.example.com is not a match.
     host = re.sub(r"\*+", "*", host)

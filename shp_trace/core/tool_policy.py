@@ -15,6 +15,20 @@ _ALWAYS_COVERED = ("Read", "Write", "Shell")
 _RESTRICTED_RULES = (Rule("Tool", "manage_todo_list"), Rule("Tool", "search_tools"))
 
 
+def profile_named(name: str) -> str:
+    """Give a profile's own spelling."""
+    if name.lower() not in _PROFILES:
+        raise InputError(f"{name!r} is not a profile. Use {LEGACY} or {RESTRICTED}.")
+    return _PROFILES[name.lower()]
+
+
+def under_profile(profile: str, rules: tuple[Rule, ...]) -> tuple[tuple[Rule, ...], frozenset[str]]:
+    """Give the rules in force, and the kinds in which whatever matches no rule is denied."""
+    if profile == RESTRICTED:
+        return rules + _RESTRICTED_RULES, frozenset(KINDS)
+    return rules, frozenset((*_ALWAYS_COVERED, *(rule.kind for rule in rules)))
+
+
 class ToolPolicy:
     """Rules such as `Read(src/**)`, `!Read(.env)` and `Shell(git diff)`. It never changes.
 
@@ -30,16 +44,11 @@ class ToolPolicy:
         profile: str | None = None,
         base: str | os.PathLike[str] | None = None,
     ) -> None:
-        if profile is not None and profile.lower() not in _PROFILES:
-            raise InputError(f"{profile!r} is not a profile. Use {LEGACY} or {RESTRICTED}.")
-        self._profile = _PROFILES[profile.lower()] if profile else None
+        self._profile = None if profile is None else profile_named(profile)
         folder = Path(base or ".").resolve()
         texts = [rules] if isinstance(rules, str) else rules
         self._rules = tuple(dict.fromkeys(Rule.parse(text, folder) for text in texts))
-        restricted = self._profile == RESTRICTED
-        self._in_force = self._rules + (_RESTRICTED_RULES if restricted else ())
-        used = (rule.kind for rule in self._rules)
-        self._covered = frozenset(KINDS if restricted else (*_ALWAYS_COVERED, *used))
+        self._in_force, self._covered = under_profile(self.profile, self._rules)
 
     @property
     def profile(self) -> str:
