@@ -21,7 +21,7 @@ from shp_trace.core import schema
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
-TABLES = "events problems spans agents charges tool_calls capabilities trees".split()
+TABLES = "events problems spans agents charges tool_calls accesses capabilities trees".split()
 
 
 def text(name):

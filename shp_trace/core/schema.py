@@ -110,23 +110,25 @@ _COLUMNS = (
     Field("labels", "labels", TEXT, "The host's labels, as JSON"),
     Field("grants", "grants", TEXTS, "What the agent may use"),
     Field("guards", "guards", TEXTS, "What binds the agent"),
+    Field("folder", "folder", TEXT, "The agent's working folder"),
+    Field("accesses", "accesses", TEXTS, "What a tool call touched, unless that is one thing"),
     Field("totalUSD", None, USD),
 )
 
 # These stay in `data`. docs/stream.md says what each one means.
 _OTHERS = """
     access agentId allowanceIterations allowanceUSD apiMode argumentsLength argumentsWithheld asked
-    attachmentCount attempt budgetExceeded callId cancelled completed configHash contentLength
-    contextBudget contextTokens costKnown credits deadline decision definitionHash delaySeconds
-    description dispatches durationMs endpoint era errorId evidenceRefs executed failed finishReason
-    iteration length limit maxChildIterations maxChildUSD maxConcurrency maxDepth maxDurationSec
-    maxFanOut maxOutputTokens maxToolIterations maxTotalIterations maxTotalUSD messageCount metered
-    method origin parentId parentRunId perCall phase policyId priceSource promptLength
-    protocolVersion redaction refused replayOf resource rule runId server streaming target
-    taskStore tool toolCallCount toolCount total transport treeId truncated trust turnId unattended
-    url usageKnown
+    attachmentCount attempt budgetExceeded callId cancelled command completed configHash
+    contentLength contextBudget contextTokens costKnown credits deadline decision definitionHash
+    delaySeconds description dispatches durationMs endpoint era errorId evidenceRefs executed failed
+    finishReason iteration length limit maxChildIterations maxChildUSD maxConcurrency maxDepth
+    maxDurationSec maxFanOut maxOutputTokens maxToolIterations maxTotalIterations maxTotalUSD
+    messageCount metered method origin parentId parentRunId perCall phase policyId priceSource
+    promptLength protocolVersion redaction refused replayOf resource rule runId server streaming
+    target taskStore tool toolCallCount toolCount total transport treeId truncated trust turnId
+    unattended url usageKnown
 """
-_CONTENT = "prompt content arguments preview text detail message current"
+_CONTENT = "prompt content arguments commands preview text detail message current"
 
 DATA = (
     *_COLUMNS,

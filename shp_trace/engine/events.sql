@@ -50,6 +50,7 @@ SELECT
             OR "type" = 'error'
             OR (policy = 'denied' AND code IS NULL)
             OR ("type" = 'tool.result' AND starts_with(preview, '{"denied":'))
+            OR ($data AND "type" = 'tool.call' AND treeId IS NULL)
             OR pricedUSD IS NOT NULL
             OR regexp_matches(coalesce(title, description), $secret_hint)
             OR $bad_numbers

@@ -45,6 +45,7 @@ class Reading:
     def wanted(self) -> frozenset[Part]:
         parts: dict[Part, bool] = {
             "tools": self.tools,
+            "accesses": self.tools and self.data,
             "data": self.data,
             "content": self.include_content,
             "hashes": self.hashes,

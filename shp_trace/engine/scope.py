@@ -18,6 +18,7 @@ SCOPED = {
     "records": "time_ns",
     "charges": "time_ns",
     "tool_calls": "time_ns",
+    "accesses": "time_ns",
     "spans": "start_ns",
     "lineage": "start_ns",
     "agents": "start_ns",

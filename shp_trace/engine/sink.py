@@ -13,8 +13,10 @@ from typing import Any
 import pyarrow as pa
 from msgspec import to_builtins
 
+from shp_trace.core.access_fields import access_fields
 from shp_trace.core.identity import derived_id
 from shp_trace.core.redaction import SECRET_HINT, secrets_in
+from shp_trace.core.resources import path_in
 from shp_trace.core.schema import COUNTS
 from shp_trace.engine import batches
 from shp_trace.engine.titles import as_title
@@ -77,6 +79,7 @@ class ArrowSink:
             "description": agent.description,
             "conversationId": None if agent.parent else self._conversation,
             "project": agent.project,
+            "folder": agent.folder and path_in(None, agent.folder),
             "labels": json.dumps(agent.labels) if agent.labels else None,
             "grants": None if agent.grants is None else json.dumps(sorted(agent.grants)),
             "guards": None if agent.guards is None else json.dumps(sorted(agent.guards)),
@@ -144,6 +147,8 @@ class ArrowSink:
         asked = named.copy()
         if use.code:
             asked |= self._fit(at, {"policy": "denied", "code": use.code, "reason": use.reason})
+        if use.accesses is not None:
+            asked |= access_fields(use.accesses, _redacted_name, self._content)
         if self._content and use.arguments is not None:
             asked["arguments"] = secrets_in(use.arguments, set())
         self._event(at, "tool.call", asked, *place)

@@ -10,11 +10,12 @@ from typing import Any, Literal, NamedTuple, Protocol, runtime_checkable
 
 from msgspec import Struct
 
+from shp_trace.core.resources import Access
 from shp_trace.core.usage import Usage
 
-Part = Literal["tools", "data", "content", "hashes"]
-"""What a question may do without: tool calls, the fields that have no column, prompts and
-answers, and the hashes and secrets of lines."""
+Part = Literal["tools", "accesses", "data", "content", "hashes"]
+"""What a question may do without: tool calls, what they touched, the fields that have no column,
+prompts and answers, and the hashes and secrets of lines."""
 
 
 class SourceTraits(NamedTuple):
@@ -123,6 +124,7 @@ class Agent(Struct, gc=False):
     project: str | None = None
     labels: Mapping[str, str] | None = None
     grants: Sequence[str] | None = None
+    """What it may use, as `tool:NAME`, `tool:*` or `sandbox:LEAVE`. docs/audit.md lists them."""
     guards: Sequence[str] | None = None
     prompt: str | None = None
     answer: str | None = None
@@ -132,6 +134,8 @@ class Agent(Struct, gc=False):
     """Where there is a copy, that is the one to count."""
     title: str | None = None
     """The short name that the program logged, and never the prompt. `description` stands in."""
+    folder: str | None = None
+    """The working folder that it started in, where a policy's relative rules start."""
 
 
 class Call(Struct, gc=False):
@@ -175,6 +179,8 @@ class ToolUse(Struct, gc=False):
     result: str | None = None
     copy_key: str | None = None
     secondary: bool = False
+    accesses: Sequence[Access] | None = None
+    """From `core.accesses.accesses_of`, if they are wanted. None says that they are not known."""
 
 
 class Sink(Protocol):

@@ -2,7 +2,8 @@
 WITH numbered AS (
     SELECT
         w.event_id, trace, span, type, trace_id, span_id, agent_id, time_ns, policy, code, reason,
-        data, file, line, coalesce(u.nth, 1) AS nth,
+        data, file, line, w.tree_id IS NOT NULL OR w.accesses IS NOT NULL AS says_all,
+        coalesce(u.nth, 1) AS nth,
         row_number() OVER (
             PARTITION BY trace, span, type, u.nth ORDER BY time_ns, sequence, w.event_id
         ) AS repeat_number
@@ -16,6 +17,9 @@ vetoes AS (
     LEFT JOIN reused_spans u ON p.event_id = u.event_id
     WHERE type = 'tool.decision' AND (data ->> '$.decision') = 'deny'
     GROUP BY 1, 2, 3, 4
+),
+folders AS (
+    SELECT event_id, folder FROM all_events WHERE folder IS NOT NULL
 ),
 joined AS (
     SELECT
@@ -46,6 +50,15 @@ SELECT
     c.why AS reason,
     (c.result ->> '$.executed') = 'true' AS executed,
     (c.result ->> '$.failed') = 'true' AS failed,
-    a.principal, c.event_id, c.file, c.line
+    a.principal, c.event_id, c.file, c.line,
+    c.data ->> '$.command' AS command,
+    -- A call with no result on record may have run.
+    coalesce(
+        (c.result ->> '$.executed') = 'true',
+        coalesce(c.policy, 'allowed') = 'allowed' AND c.denial IS NULL
+    ) AS may_have_run,
+    c.says_all OR (c.data ->> '$.access') IS NOT NULL AS accesses_known,
+    f.folder
 FROM joined c
 JOIN all_lineage a ON c.agent_id = a.agent_id
+LEFT JOIN folders f ON a.start_id = f.event_id

@@ -6,12 +6,14 @@ import re
 from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
+from shp_trace.core.access_fields import access_fields
 from shp_trace.core.redaction import secrets_in
 from shp_trace.core.schema import AMOUNTS, CONTENT, COUNTS, ENVELOPE, METADATA, SCHEMA_VERSION
 from shp_trace.readers.decoding import NO_TIME, BadLine
-from shp_trace.readers.stream.shellpilot import classify
+from shp_trace.readers.stream.shellpilot import accesses_of_call, classify
 
 MAX_USD, MAX_COUNT = 10**8, 10**11
 _USAGE = [name for name in COUNTS if name != "iterations"]
@@ -41,6 +43,11 @@ def clean(
     problems = check_numbers(data)
     if not classified:
         classify(record["type"], data, include_content)
+        is_silent = not record.get("treeId") and not data.keys() & {"access", "accesses"}
+        if record["type"] == "tool.call" and is_silent:
+            # Once more, since a secret may have hidden behind an escape.
+            redact = partial(secrets_in, found=secrets)
+            data |= access_fields(accesses_of_call(data), redact, include_content)
     kept = {name: record[name] for name in ENVELOPE if name in record}
     kept["data"] = {
         name: json.dumps(value) if isinstance(value, dict | list) else value

@@ -3,6 +3,8 @@
 import re
 from typing import Any
 
+from shp_trace.core.accesses import Access, accesses_of
+
 # In the order of ShellPilot's checks.
 _REFUSALS = {
     "no tree ledger": "no_ledger",
@@ -64,6 +66,15 @@ def classify(type: str, data: dict[str, Any], include_content: bool) -> None:
         data.update(executed=False, code="contract_denied")
     if reason and not include_content:
         data["reason"] = _QUERY.sub(r"\1", reason)
+
+
+def accesses_of_call(call: dict[str, Any]) -> tuple[Access, ...]:
+    """Give what a tool call touched. ShellPilot withholds commands, so they have no resource."""
+    tool, server = str(call.get("tool") or ""), call.get("server")
+    if call.get("origin") == "Mcp":
+        name = tool.removeprefix(f"mcp_{server}_")
+        return (Access("mcp", f"{server}/{name}" if server else None),)
+    return accesses_of("shellpilot", tool, call.get("arguments"))
 
 
 def _is_denial(result: dict[str, Any]) -> bool:

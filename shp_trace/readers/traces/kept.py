@@ -20,7 +20,7 @@ from shp_trace.core.accesses import Access, accesses_of
 from shp_trace.core.redaction import secrets_in
 from shp_trace.core.schema import CONTENT
 from shp_trace.core.shellpilot_attributes import WITH_CONTENT
-from shp_trace.readers.stream.shellpilot import classify
+from shp_trace.readers.stream.shellpilot import accesses_of_call, classify
 
 ACCESSES = "shp.received.accesses"
 """Stands in for a tool's arguments: what they touched, with each command as its outline."""
@@ -88,6 +88,7 @@ _CONTENT = {
 }
 
 _PREVIEW, _REASON = WITH_CONTENT["preview"], WITH_CONTENT["reason"]
+_SHELLPILOT_PARTS = (_PREVIEW, _REASON, WITH_CONTENT["arguments"])
 
 _TOOL_NAMES = "gen_ai.tool.name tool.name ai.toolCall.name tool_name traceloop.entity.name".split()
 _ARGUMENTS = """gen_ai.tool.call.arguments ai.toolCall.args ai.toolCall.input tool_arguments
@@ -114,7 +115,7 @@ _CAUSE = re.compile(
 
 
 def rule_for(attribute: str) -> Keep:
-    if attribute in _ARGUMENTS or attribute in _ENVELOPES or attribute in (_PREVIEW, _REASON):
+    if attribute in _ARGUMENTS or attribute in _ENVELOPES or attribute in _SHELLPILOT_PARTS:
         return Keep.PARTS
     if attribute in _CONTENT:
         return Keep.NOTHING
@@ -181,6 +182,8 @@ def _of_shellpilot(attributes: Mapping[str, Any]) -> dict[str, str]:
 
 
 def _touched(name: str, attributes: Mapping[str, Any]) -> tuple[Access, ...]:
+    if WITH_CONTENT["arguments"] in attributes:
+        return accesses_of_call({f: attributes.get(key) for f, key in WITH_CONTENT.items()})
     tool = next(filter(None, map(attributes.get, _TOOL_NAMES)), None)
     key = tool and next(filter(attributes.get, _ARGUMENTS), None)
     if not (key and isinstance(tool, str)) or ours.RECORD_TYPES in attributes:

@@ -4,8 +4,10 @@ import json
 from typing import Any
 
 from shp_trace.core import attributes as names
+from shp_trace.core.access_fields import access_fields
 from shp_trace.core.shellpilot_attributes import WITH_CONTENT
 from shp_trace.readers.traces.documents import Json
+from shp_trace.readers.traces.kept import accesses_in
 
 # A type, its time, its data, and the rest of its envelope.
 Recovered = tuple[str, int, Json, Json]
@@ -18,7 +20,7 @@ _CONTENT_OF = {
     "subagent.final": ("content", "message"),
     "final": ("content",),
     "usage": ("message",),
-    "tool.call": ("arguments",),
+    "tool.call": ("arguments", "commands"),
     "tool.result": ("preview",),
 }
 # For each of ShellPilot's span names: its types, each with a field that shows it was there.
@@ -101,6 +103,8 @@ def _from_shellpilot(shape: str, attributes: Json, start: int, end: int) -> list
                 for f, v in data.items()
                 if type == "tool.call" or not opens or f not in _FINAL_ONLY
             }
+            if type == "tool.call" and (touched := accesses_in(attributes)):
+                own |= access_fields(touched, str, include_content=False)
             records.append((type, start if opens else end, own, envelope))
     if "error.type" in attributes:
         error = {"reason": attributes["error.type"], "statusCode": data.get("statusCode")}
