@@ -71,7 +71,7 @@ def _open(
         if kept:
             from shp_trace.store.supplying import open_archive
 
-            open_archive(db, names[0], model)
+            open_archive(db, names[0], model, stack)
             return model, []
         inputs = find_logs(names, scratch, carried)
         loader = read_logs(db, inputs.sources, reading)

@@ -29,6 +29,9 @@ _label_option = click.option(
     callback=pairs,
     help="For trees that have none. `project` and `principal` set those.",
 )
+_reread_option = click.option(
+    "--reread", is_flag=True, help="Read other programs' logs again, though they are unchanged."
+)
 
 
 @click.command()
@@ -38,6 +41,7 @@ _label_option = click.option(
 )
 @prices_option
 @click.option("--reprice", is_flag=True, help="Price all that the store holds afresh.")
+@_reread_option
 @_label_option
 @content_option
 @titles_option
@@ -47,6 +51,7 @@ def ingest(
     store: Path,
     prices: str | None,
     reprice: bool,
+    reread: bool,
     labels: dict[str, str],
     include_content: bool,
     no_titles: bool,
@@ -61,7 +66,9 @@ def ingest(
         raise click.UsageError("Name at least one INPUT, or give --reprice.")
     with Progress() as progress:
         reading = _reading(include_content, no_titles, memory_limit, progress)
-        added = storing.ingest(inputs, store, Prices(prices), labels, reading, reprice=reprice)
+        added = storing.ingest(
+            inputs, store, Prices(prices), labels, reading, reprice=reprice, reread=reread
+        )
     _tell(added, f"{store}{', which is now repriced' if reprice else ''}")
 
 
@@ -70,6 +77,7 @@ def ingest(
 @click.option(
     "--to", required=True, metavar="DIR", help="A folder, or a URL such as s3://bucket/x."
 )
+@_reread_option
 @_label_option
 @content_option
 @titles_option
@@ -77,6 +85,7 @@ def ingest(
 def archive(
     inputs: list[str],
     to: str,
+    reread: bool,
     labels: dict[str, str],
     include_content: bool,
     no_titles: bool,
@@ -92,7 +101,7 @@ def archive(
 
     with Progress() as progress:
         reading = _reading(include_content, no_titles, memory_limit, progress)
-        added = write_archive(inputs, to, labels, reading)
+        added = write_archive(inputs, to, labels, reading, reread=reread)
     _tell(added, Archive.at(to).name)
 
 

@@ -38,13 +38,17 @@ _CONFIGURED = ("SPARK_REMOTE", "SPARK_CONF_DIR", "PYSPARK_SUBMIT_ARGS", "PYSPARK
 class SparkEngine:
     def __init__(self) -> None:
         builder = SparkSession.builder
-        if not SparkSession.getActiveSession() and not any(map(os.getenv, _CONFIGURED)):
+        active = SparkSession.getActiveSession()
+        if not active and not any(map(os.getenv, _CONFIGURED)):
             os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
             builder = builder.appName("shp-trace").config(map=_LOCAL)
         with _worded():
             session = builder.getOrCreate()
             # Our views and settings stay out of the user's own session.
             self._spark = session if os.getenv("SPARK_REMOTE") else session.newSession()
+        master = "" if os.getenv("SPARK_REMOTE") else session.sparkContext.master
+        self.is_local = master.startswith("local")
+        """Its executors are on this machine."""
         for name, value in _SESSION.items():
             self._spark.conf.set(name, value)
         self._views: set[str] = set()

@@ -5,13 +5,17 @@ Each log adds a segment: all of a new file, or what a stream has grown by.
 """
 
 import glob
+import hashlib
 import json
 import os
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+import shutil
+from collections.abc import Callable, Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import duckdb
@@ -26,6 +30,9 @@ from shp_trace.store import migrate
 
 MARKER = "_archive.json"
 NO_DAY = "none"
+_WITHOUT_FOLDERS = ("s3", "gcs")
+_REQUESTS_AT_ONCE = 8
+_FETCH_BYTES = 16 * 2**20  # Each read is a request.
 
 
 @dataclass
@@ -33,16 +40,19 @@ class Archive:
     name: str
     fs: Any
     root: str
+    _fetched: TemporaryDirectory[str] | None = None
 
     @classmethod
     def at(cls, name: str) -> "Archive":
         if "://" not in name:
-            return cls(name, pyarrow.fs.LocalFileSystem(), str(Path(name).resolve()))
+            return cls(name, pyarrow.fs.LocalFileSystem(), Path(name).resolve().as_posix())
         try:
             fs, root = pyarrow.fs.FileSystem.from_uri(name)
         except (pa.ArrowException, ValueError):
             # The message leaves out the URL, which may hold a credential.
-            raise InputError("An archive's URL begins s3://, gs://, abfs:// or file://.") from None
+            raise InputError(
+                "An archive's URL is like s3://BUCKET/FOLDER, or begins gs://, abfs:// or file://."
+            ) from None
         return cls(f"{name.partition('://')[0]}://{root}", fs, root.rstrip("/"))
 
     @property
@@ -50,7 +60,12 @@ class Archive:
         return isinstance(self.fs, pyarrow.fs.LocalFileSystem)
 
     def exists(self, path: str) -> bool:
-        return bool(self.fs.get_file_info(f"{self.root}/{path}").type == pyarrow.fs.FileType.File)
+        try:
+            found = self.fs.get_file_info(f"{self.root}/{path}")
+        except OSError as error:  # This is each command's first request.
+            advice = "" if self.is_local else "\nCheck the credentials, region and endpoint."
+            raise InputError(f"{self.name} cannot be reached: {error}{advice}") from None
+        return bool(found.type == pyarrow.fs.FileType.File)
 
     def check_version(self) -> str:
         if not self.exists(MARKER):
@@ -60,19 +75,26 @@ class Archive:
         return str(version)
 
     def listing(self, folder: str) -> list[str]:
-        selector = pyarrow.fs.FileSelector(f"{self.root}/{folder}", allow_not_found=True)
+        selector = pyarrow.fs.FileSelector(
+            f"{self.root}/{folder}".rstrip("/"), allow_not_found=True
+        )
         names = (info.base_name for info in self.fs.get_file_info(selector))
         return sorted(name for name in names if not name.startswith("."))
 
     @cached_property
     def manifests(self) -> list[dict[str, Any]]:
-        return [self._json(f"batches/{name}") for name in self.listing("batches")]
+        return _at_once(self._json, [f"batches/{name}" for name in self.listing("batches")])
 
     @cached_property
     def segments(self) -> list[dict[str, Any]]:
         """Every segment that no later one has replaced, in an order that all readers agree on."""
         found = {s["segment"]: s for manifest in self.manifests for s in manifest["segments"]}
-        replaced = {each["replaces"] for each in found.values()}
+        replaced = set()
+        for each in found.values():
+            key = each["replaces"]
+            while key in found and key not in replaced:
+                replaced.add(key)
+                key = found[key]["continues"]
         standing = (each for key, each in found.items() if key not in replaced)
         return sorted(standing, key=lambda each: (each["file"], each["bytes"], each["segment"]))
 
@@ -81,15 +103,30 @@ class Archive:
         """Give a stream to a file that appears whole, or not at all."""
         final = f"{self.root}/{path}"
         folder, _, name = final.rpartition("/")
+        # On an object store too, since pyarrow completes an upload that an error has cut short.
         partial = f"{folder}/.{name}.{os.urandom(4).hex()}.part"
-        self.fs.create_dir(folder)
-        with self.fs.open_output_stream(partial, compression=None) as out:
-            yield out
+        if self.fs.type_name not in _WITHOUT_FOLDERS:
+            self.fs.create_dir(folder)
+        try:
+            with self.fs.open_output_stream(partial, compression=None) as out:
+                yield out
+            self._publish(partial, path)
+        except BaseException:
+            with suppress(OSError):
+                self.fs.delete_file(partial)
+            raise
+
+    def _publish(self, partial: str, path: str) -> None:
         if self.is_local:
             # Windows flushes only a handle that may write.
             with Path(partial).open("r+b") as written:
                 os.fsync(written.fileno())
-        self.fs.move(partial, final)
+        # A batch's file is named by its content, so one that is there serves as well. A reader
+        # may be halfway through it, and on Windows then keeps it from being replaced.
+        if path != MARKER and self.exists(path):
+            self.fs.delete_file(partial)
+        else:
+            self.fs.move(partial, f"{self.root}/{path}")
 
     def event_files(self, days: Collection[str] | None = None) -> list[str]:
         return [
@@ -99,21 +136,33 @@ class Archive:
             if days is None or day in days
         ]
 
+    def at_hand(self, paths: list[str]) -> list[str]:
+        """Give these files' names on this machine. Each is fetched once, until `close`."""
+        if self.is_local:
+            return [f"{self.root}/{path}" for path in paths]
+        self._fetched = self._fetched or TemporaryDirectory(prefix="shp-trace-")
+        folder = Path(self._fetched.name)
+        return _at_once(lambda path: self._fetch(folder, path), paths)
+
+    def _fetch(self, folder: Path, path: str) -> str:
+        # A manifest is no authority on where this machine's files go.
+        copy = folder / f"{hashlib.sha256(path.encode()).hexdigest()}.parquet"
+        if not copy.exists():
+            with self._opened(path) as file, copy.with_suffix("").open("wb") as out:
+                shutil.copyfileobj(file, out, _FETCH_BYTES)
+            copy.with_suffix("").rename(copy)
+        return str(copy)
+
+    def close(self) -> None:
+        if self._fetched:
+            self._fetched.cleanup()
+
     def define(self, db: duckdb.DuckDBPyConnection, name: str, paths: list[str]) -> None:
         """Name the rows of some of the Parquet files, which may differ in their columns."""
-        files, engine = [f"{self.root}/{path}" for path in paths], DuckEngine(db)
-        if self.is_local:
-            # DuckDB would take these characters in a folder's name for a pattern.
-            plain = literal([glob.escape(file) for file in files])
-            options = "hive_partitioning = false, union_by_name = true"
-            engine.define(name, f"FROM read_parquet({plain}, {options})", keep=False)
-            return
-        from pyarrow import dataset
-
-        found = dataset.dataset(files, filesystem=self.fs)
-        ages = [each.physical_schema for each in found.get_fragments()]
-        db.register("given", found.replace_schema(pa.unify_schemas(ages)))
-        engine.define(name, "FROM given", keep=True)
+        # DuckDB would take some characters in a folder's name for a pattern.
+        plain = literal([glob.escape(file) for file in self.at_hand(paths)])
+        options = "hive_partitioning = false, union_by_name = true"
+        DuckEngine(db).define(name, f"FROM read_parquet({plain}, {options})", keep=False)
 
     def todays_events(self, engine: Engine) -> str:
         """Give a query for `archived_events` with nulls in the columns that they are older than."""
@@ -124,8 +173,22 @@ class Archive:
         return f"SELECT {', '.join(columns)} FROM archived_events"
 
     def _json(self, path: str) -> Any:
-        with self.fs.open_input_stream(f"{self.root}/{path}") as file:
+        with self._opened(path) as file:
             try:
                 return json.loads(file.read())
             except ValueError:
                 raise InputError(f"{self.name}/{path} is damaged.") from None
+
+    def _opened(self, path: str) -> Any:
+        try:
+            return self.fs.open_input_stream(f"{self.root}/{path}", compression=None)
+        except FileNotFoundError:
+            raise InputError(f"{self.name}/{path} is missing from the archive.") from None
+
+
+def _at_once(fetch: Callable[[str], Any], paths: list[str]) -> list[Any]:
+    pool = ThreadPoolExecutor(_REQUESTS_AT_ONCE)
+    try:
+        return list(pool.map(fetch, paths))
+    finally:
+        pool.shutdown(cancel_futures=True)

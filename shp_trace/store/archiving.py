@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from shp_trace import __version__
 from shp_trace.core.errors import InputError
 from shp_trace.engine.batches import POSITION_BITS
 from shp_trace.engine.duck import DuckEngine, worded
@@ -21,13 +22,19 @@ from shp_trace.store import copies, growth
 from shp_trace.store.archive import MARKER, Archive
 from shp_trace.store.days import DAY, keys_index, traces_index
 from shp_trace.store.ingest import Added, logs_to_keep, problem_notes
+from shp_trace.store.layout import model_hash
 from shp_trace.store.migrate import FORMAT_VERSION
 
 _OWN_FOLDERS = {"batches", "events", "keys", "parts", "traces", MARKER}
 
 
 def write_archive(
-    names: Sequence[str], to: str, labels: Mapping[str, str], reading: Reading
+    names: Sequence[str],
+    to: str,
+    labels: Mapping[str, str],
+    reading: Reading,
+    *,
+    reread: bool = False,
 ) -> Added:
     with ExitStack() as stack, worded():
         db, scratch = scratch_database(reading, stack)
@@ -35,7 +42,7 @@ def write_archive(
         if not archive.exists(MARKER) and set(archive.listing("")) - _OWN_FOLDERS:
             raise InputError(f"{archive.name} holds other files. An archive needs its own folder.")
         version = archive.check_version() if archive.exists(MARKER) else None
-        plan = growth.plan(inputs.sources, archive.segments)
+        plan = growth.plan(inputs.sources, archive.segments, reread)
         sources = [change.source for change in plan.to_read]
         for nth, source in enumerate(sources):
             source.source_id = nth
@@ -48,7 +55,7 @@ def write_archive(
                 out.write(json.dumps({"format_version": FORMAT_VERSION}).encode())
         reading.progress.step("Writing the archive")
         events = _write_batch(archive, engine, plan.to_read, reading) if sources else 0
-        notes = problem_notes(engine) + inputs.notes() + loader.notes
+        notes = problem_notes(engine) + inputs.notes() + loader.notes + plan.notes()
         return Added(len(sources), len(plan.unchanged), events, notes)
 
 
@@ -56,26 +63,34 @@ def _write_batch(
     archive: Archive, engine: DuckEngine, changes: list[growth.Change], reading: Reading
 ) -> int:
     segments = list(_segments(engine, changes))
-    batch = _key(*sorted(each["segment"] for each in segments))
+    # All that decides the files' content, so that two writers of one batch write the same.
+    names = sorted(f"{each['segment']}:{each['file']}" for each in segments)
+    batch = _key(*names, model_hash(), __version__, str(reading.include_content))
     ids = [{"source_id": s.pop("source_id"), "segment": s["segment"]} for s in segments]
     engine.put("segments", pa.Table.from_pylist([{"batch": batch, **each} for each in ids]))
     engine.define("batch_events", "FROM read_events JOIN segments USING (source_id)", keep=False)
     days, events = _write_events(archive, engine, batch)
     queries = {
-        f"traces/{batch}": traces_index("batch_events"),
-        f"keys/{batch}": f"{keys_index('batch_events')} ORDER BY day, trace_id, event_id",
+        f"traces/{batch}": f"{traces_index('batch_events')} ORDER BY ALL",
+        f"keys/{batch}": f"{keys_index('batch_events')} ORDER BY ALL",
     }
     if has_parts := bool(engine.table("FROM held_spans LIMIT 1")):
         parts = "FROM held_spans JOIN segments USING (source_id)"
-        queries[f"parts/{batch}"] = f"SELECT * EXCLUDE (source_id) {parts} ORDER BY trace_id"
-        queries[f"parts/{batch}.traces"] = f"SELECT DISTINCT trace_id, batch, segment {parts}"
+        queries[f"parts/{batch}"] = (
+            f"SELECT * EXCLUDE (source_id) {parts} ORDER BY trace_id, segment, position"
+        )
+        queries[f"parts/{batch}.traces"] = (
+            f"SELECT DISTINCT trace_id, batch, segment {parts} ORDER BY ALL"
+        )
     for name, sql in queries.items():
         layout = engine.table(f"FROM ({sql}) LIMIT 0").schema
         _write_rows(archive, f"{name}.parquet", layout, engine.batches(sql))
+    keys = copies.keys_of("batch_events")
     manifest = {
         "batch": batch,
         "days": days,
         "keys": copies.definition(),
+        "unledgered": bool(engine.table(f"FROM {keys} WHERE NOT ledgered LIMIT 1")),
         "parts": has_parts,
         "content": reading.include_content,
         "segments": [{**each, "batch": batch} for each in segments],

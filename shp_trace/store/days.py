@@ -41,7 +41,8 @@ def days_to_read(archive: Archive, scope: Scope) -> set[str]:
             {"trace": scope.trace, "since": scope.since_ns, "until": scope.until_ns},
         )
         days = _days(db, "reached")
-        if days:
+        # What a ledger paid is no copy of what another did, so those alone need no search.
+        if days and any(manifest.get("unledgered", True) for manifest in archive.manifests):
             _define_keys(db, archive, days)
             days |= _days_of_copies(db, days)
         return days | {NO_DAY}

@@ -7,6 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from shp_trace import __version__
+from shp_trace.core.text import counted
 from shp_trace.readers.lines import MAX_LINE_BYTES, DamagedFile, chunks, open_bytes
 from shp_trace.readers.protocol import Resume, Source
 from shp_trace.readers.registry import READERS
@@ -29,8 +31,16 @@ class Plan:
     to_read: list[Change] = field(default_factory=list)
     unchanged: list[Change] = field(default_factory=list)
 
+    def notes(self) -> list[str]:
+        if older := sum(map(_is_outdated, self.unchanged)):
+            return [
+                f"Another release of shp-trace read {counted(older, 'file')} of these. "
+                "--reread reads them again, for what today's readers find."
+            ]
+        return []
 
-def plan(sources: Iterable[Source], kept: Iterable[Kept]) -> Plan:
+
+def plan(sources: Iterable[Source], kept: Iterable[Kept], reread: bool = False) -> Plan:
     """A file is known by its content, so one that was renamed or compressed is not new."""
     by_stamp, by_head = {}, defaultdict(list)
     for each in kept:
@@ -49,7 +59,23 @@ def plan(sources: Iterable[Source], kept: Iterable[Kept]) -> Plan:
             change = Change(source, {"stamp": stamp, "head": _head(source)})
             _compare(change, by_head[change.marks["head"]])
             changes.append(change)
-    return _sorted_out(changes)
+    for change in changes:
+        change.unchanged &= not (reread and _is_interpreted(change))
+    result = _sorted_out(changes)
+    for change in result.to_read:
+        change.marks["read_by"] = __version__
+    for change in result.unchanged:
+        change.marks["read_by"] = (change.earlier or {}).get("read_by")
+    return result
+
+
+def _is_interpreted(change: Change) -> bool:
+    # A stream's records are kept as they were written.
+    return not READERS[change.source.format].traits.chained
+
+
+def _is_outdated(change: Change) -> bool:
+    return _is_interpreted(change) and change.marks["read_by"] != __version__
 
 
 def _sorted_out(changes: list[Change]) -> Plan:

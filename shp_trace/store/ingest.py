@@ -71,6 +71,7 @@ def ingest(
     reading: Reading,
     *,
     reprice: bool = False,
+    reread: bool = False,
 ) -> Added:
     with ExitStack() as stack, worded():
         db, scratch = scratch_database(reading, stack)
@@ -82,7 +83,7 @@ def ingest(
         elif not is_store(str(path)):
             raise InputError(f"{path} is some other kind of file, not a store.")
         work = _Ingest(DuckEngine(db), layout.attach(db, path, write=True), reading)
-        added = work.read(inputs, labels)
+        added = work.read(inputs, labels, reread)
         work.model(prices, reprice)
         reading.progress.step("Writing the store")
         work.write()
@@ -96,12 +97,12 @@ class _Ingest:
         self._afresh = facts.get("model_hash") != layout.model_hash()
         self._overlaps = False
 
-    def read(self, inputs: Inputs, labels: Mapping[str, str]) -> Added:
+    def read(self, inputs: Inputs, labels: Mapping[str, str], reread: bool) -> Added:
         """Fill `changes`, `files` and `new_events`."""
         db, reading = self._db, self._reading
         kept = self._engine.table("FROM stored_sources").to_pylist()
         reading.progress.step("Looking for what is new")
-        plan = growth.plan(inputs.sources, kept)
+        plan = growth.plan(inputs.sources, kept, reread)
         first_new = max((each["source_id"] + 1 for each in kept), default=0)
         for nth, change in enumerate(c for c in plan.to_read if not c.earlier):
             change.source.source_id = first_new + nth
@@ -129,7 +130,7 @@ class _Ingest:
             f"FROM parsed p JOIN files s USING (source_id){again}"
         )
         events = self._count("new_events") - self._count(f"stored_events WHERE {_OUTDATED}")
-        notes = problem_notes(self._engine) + inputs.notes() + loader.notes
+        notes = problem_notes(self._engine) + inputs.notes() + loader.notes + plan.notes()
         return Added(len(sources), len(plan.unchanged), max(0, events), notes)
 
     def _note_changes(self, plan: growth.Plan, labels: Mapping[str, str]) -> None:
@@ -148,7 +149,7 @@ class _Ingest:
             for change in changes
             for earlier in [change.earlier or {}]
         }
-        texts = dict.fromkeys(("stamp", "head", *owner), pa.string())
+        texts = dict.fromkeys(("stamp", "head", "read_by", *owner), pa.string())
         flags = dict.fromkeys(("replaces", "relabelled"), pa.bool_())
         schema = pa.schema({"source_id": pa.int32(), **texts, **flags, "resumed_line": pa.int64()})
         self._engine.put("changes", pa.Table.from_pylist(list(rows.values()), schema))
@@ -167,7 +168,7 @@ class _Ingest:
     def _merge_sources(self) -> None:
         # A source keeps the name under which it was first read, as its events do.
         def merged(name: str) -> str:
-            if name in ("project", "principal", "labels", "stamp", "head"):
+            if name in ("project", "principal", "labels", "stamp", "head", "read_by"):
                 return f"CASE WHEN c.source_id IS NULL THEN o.{name} ELSE c.{name} END"
             if name in ("source_id", "file", "format"):
                 return f"coalesce(o.{name}, r.{name})"

@@ -69,8 +69,11 @@ def create(path: Path) -> None:
             new.execute(
                 "INSERT INTO shp_trace VALUES ('format_version', ?)", [migrate.FORMAT_VERSION]
             )
-        if not path.exists() or not path.stat().st_size:
-            partial.replace(path)
+        try:
+            path.hardlink_to(partial)
+        except OSError:  # Another command has made it, it is an empty file, or there are no links.
+            if not path.exists() or not path.stat().st_size:
+                partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
 

@@ -4,6 +4,7 @@ Formats grow by columns alone, so an older table is today's with nulls in the ne
 """
 
 from collections.abc import Collection
+from functools import cache
 
 import duckdb
 import pyarrow as pa
@@ -23,10 +24,10 @@ SOURCES = pa.schema(
         "source_id": pa.int32(),
         **dict.fromkeys(("file", "format"), pa.string()),
         **dict.fromkeys(("bytes", "lines"), pa.int64()),
-        **dict.fromkeys(("sha256", "project", "principal", "labels", "stamp", "head"), pa.string()),
+        **dict.fromkeys(("sha256", "project", "principal", "labels"), pa.string()),
+        **dict.fromkeys(("stamp", "head", "read_by"), pa.string()),
     }
 )
-_TYPES = {"string": schema.TEXT, "int32": schema.NUMBER, "int64": schema.COUNT, "bool": schema.FLAG}
 
 
 def layouts() -> dict[str, dict[str, str]]:
@@ -39,8 +40,15 @@ def layouts() -> dict[str, dict[str, str]]:
     }
     return {
         "events": events | dict.fromkeys(("file", "format"), schema.TEXT),
-        **{name: {f.name: _TYPES[str(f.type)] for f in each} for name, each in others.items()},
+        **{name: _sql_types(each) for name, each in others.items()},
     }
+
+
+@cache
+def _sql_types(layout: pa.Schema) -> dict[str, str]:
+    with duckdb.connect() as db:
+        types = db.from_arrow(layout.empty_table()).types
+    return dict(zip(layout.names, map(str, types), strict=True))
 
 
 def check_version(version: object, what: str) -> None:

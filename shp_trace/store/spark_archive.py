@@ -1,6 +1,7 @@
 """Opens an archive on Spark."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
+from pathlib import Path
 
 from shp_trace.core.errors import InputError
 from shp_trace.core.prices import Prices
@@ -14,7 +15,7 @@ from shp_trace.store.supplying import supply
 def open_on_spark(
     name: str, scope: Scope, prices: Prices, titles: Titles, stack: ExitStack
 ) -> Model:
-    archive = Archive.at(name)
+    archive = stack.enter_context(closing(Archive.at(name)))
     archive.check_version()
     try:
         from shp_trace.engine.spark import SparkEngine
@@ -23,8 +24,15 @@ def open_on_spark(
     engine = SparkEngine()
     stack.callback(engine.close)
     model = Model(engine, scope, prices, titles)
-    scheme = "file" if archive.is_local else name.partition("://")[0]
-    # Hadoop's name for S3 is s3a.
-    root = f"{'s3a' if scheme == 's3' else scheme}://{archive.root}/"
-    supply(archive, model, lambda paths: engine.read("archived_events", [root + p for p in paths]))
+    scheme = name.partition("://")[0]
+
+    def read_files(paths: list[str]) -> None:
+        # PySpark comes with no driver for object stores. On this machine it needs none.
+        if archive.is_local or engine.is_local:
+            files = [f"file:///{Path(f).as_posix().lstrip('/')}" for f in archive.at_hand(paths)]
+        else:  # Hadoop's name for S3 is s3a.
+            files = [f"{'s3a' if scheme == 's3' else scheme}://{archive.root}/{p}" for p in paths]
+        engine.read("archived_events", files)
+
+    supply(archive, model, read_files)
     return model

@@ -1,6 +1,7 @@
 """Opens an archive for questions."""
 
 from collections.abc import Callable
+from contextlib import ExitStack, closing
 
 import duckdb
 import pyarrow as pa
@@ -20,8 +21,8 @@ from shp_trace.store.split_traces import reread
 _FILES = pa.schema([*migrate.SOURCES, ("segment", pa.string()), ("batch", pa.string())])
 
 
-def open_archive(db: duckdb.DuckDBPyConnection, name: str, model: Model) -> None:
-    archive = Archive.at(name)
+def open_archive(db: duckdb.DuckDBPyConnection, name: str, model: Model, stack: ExitStack) -> None:
+    archive = stack.enter_context(closing(Archive.at(name)))
     supply(archive, model, lambda paths: archive.define(db, "archived_events", paths))
 
 

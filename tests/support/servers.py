@@ -17,11 +17,18 @@ def free_port():
 
 @contextmanager
 def running(command, port, folder, **variables):
-    """Give the server's address once its /health answers."""
-    url, log = f"http://127.0.0.1:{port}", folder / "server.log"
+    """Give the address of a server that takes --host and --port, once its /health answers."""
+    url, flags = f"http://127.0.0.1:{port}", ["--host", "127.0.0.1", "--port", port]
+    with started([*command, *flags], f"{url}/health", folder, **variables):
+        yield url
+
+
+@contextmanager
+def started(command, health, folder, **variables):
+    log = folder / "server.log"
     with log.open("wb") as out:
         process = subprocess.Popen(
-            [*map(str, command), "--host", "127.0.0.1", "--port", str(port)],
+            list(map(str, command)),
             cwd=folder,
             env=os.environ | variables,
             stdout=out,
@@ -30,10 +37,10 @@ def running(command, port, folder, **variables):
         )
     try:
         give_up = time.monotonic() + 300
-        while not _is_healthy(url):
+        while not _is_healthy(health):
             assert process.poll() is None and time.monotonic() < give_up, log.read_text()
             time.sleep(0.25)
-        yield url
+        yield
     finally:
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
@@ -42,5 +49,5 @@ def running(command, port, folder, **variables):
 
 def _is_healthy(url):
     with suppress(httpx2.TransportError):
-        return httpx2.get(f"{url}/health", trust_env=False).status_code == 200
+        return httpx2.get(url, trust_env=False).status_code == 200
     return False
