@@ -3,8 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
 from urllib.parse import urlsplit
 
 from dispatcher.base.errors import Stop
@@ -21,6 +20,7 @@ from dispatcher.models.api import (
 )
 from dispatcher.models.bounds import CAP_FIELDS, bound_of, provider_of
 from dispatcher.models.receipts import read_reply
+from dispatcher.models.wire import Answer, Counter, an_object, joined, lowered, objects, word
 
 _OPENAI_HOSTS = re.compile(r"(.*\.)?(openai\.com|(openai|cognitiveservices|ai)\.azure\.com)")
 _ACCOUNT_HEADERS = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
@@ -36,7 +36,7 @@ def needs_key(backend: str) -> bool:
 
 
 class ChatApi:
-    """A `ModelApi`. Servers disagree on the cap and on thinking, so it learns from rejections."""
+    """A `ModelApi` and a `Wire`. Servers disagree, so it learns from their rejections."""
 
     path = "/chat/completions"
 
@@ -52,20 +52,43 @@ class ChatApi:
 
     def capped(self, body: Json, output_tokens: int) -> Json:
         names = [name for name in CAP_FIELDS if body.get(name) is not None] or [self._cap_field]
-        body = body | dict.fromkeys(names, output_tokens)
+        body = body | {name: lowered(body.get(name), output_tokens) for name in names}
         for name, budget in (("reasoning", "max_tokens"), ("thinking", "budget_tokens")):
             if type(asked := part(body, name, budget)) is int and asked >= output_tokens:
                 body[name] = body[name] | {budget: output_tokens * 3 // 4}
         if body.get("stream"):
-            body["stream_options"] = _object(body.get("stream_options")) | {"include_usage": True}
+            options = an_object(body.get("stream_options"))
+            body["stream_options"] = options | {"include_usage": True}
         return body
 
     def usage(self, reply: Json | Iterable[Json]) -> Receipt:
-        return read_reply(reply if isinstance(reply, dict) else _joined(reply), self._provider)
+        return read_reply(joined(self.stream(), reply), self._provider)
 
     def refusal(self, message: str) -> Response:
         kind = "budget_exceeded"
         return Response(400, {"error": {"message": message, "type": kind, "code": kind}})
+
+    def counter(self, body: Json) -> Counter | None:
+        return None  # The format has none.
+
+    def stream(self) -> "ChatStream":
+        return ChatStream()
+
+    def offered(self, body: Json) -> Iterator[str]:
+        for tool in objects(body.get("tools")):
+            kind = word(tool.get("type"))
+            yield word(part(tool, kind or "function", "name")) or kind
+
+    def asked(self, reply: Json) -> Iterator[AskedCall]:
+        for choice in objects(reply.get("choices")):
+            for call in objects(part(choice, "message", "tool_calls")):
+                tool = an_object(call.get("function") or call.get("custom"))
+                arguments = tool.get("arguments", tool.get("input"))
+                yield AskedCall(word(call.get("id")), word(tool.get("name")), arguments, {})
+
+    def answered(self, body: Json) -> Iterator[Answer]:
+        results = (each for each in objects(body.get("messages")) if each.get("role") == "tool")
+        return (Answer(word(each.get("tool_call_id"))) for each in results)
 
     def headers(self, key: str) -> dict[str, str]:
         given = {name: os.environ.get(variable) for name, variable in _ACCOUNT_HEADERS.items()}
@@ -79,7 +102,7 @@ class ChatApi:
         return body if thinking is None else body | self._thinking_fields(thinking)
 
     def decode(self, reply: Json) -> Step:
-        choice = _object(part(reply, "choices", 0))
+        choice = an_object(part(reply, "choices", 0))
         error = reply.get("error") or choice.get("error")
         if error or not isinstance(message := choice.get("message"), dict):
             what = "holds an error" if error else "is not a chat completion"
@@ -87,8 +110,8 @@ class ChatApi:
             raise Stop("model_reply", f"The backend's reply {what}.", message=said)
         asked = message.get("tool_calls") or []
         calls: dict[str, AskedCall] = {}
-        for call in map(_object, asked if isinstance(asked, list) else [asked]):
-            given, function = call.get("id"), _object(call.get("function"))
+        for call in map(an_object, asked if isinstance(asked, list) else [asked]):
+            given, function = call.get("id"), an_object(call.get("function"))
             id = given if isinstance(given, str) and given not in ("", *calls) else new_call_id()
             name = str(function.get("name") or "unnamed")
             calls[id] = AskedCall(id, name, function.get("arguments"), _echo(call))
@@ -122,19 +145,40 @@ class ChatApi:
         return fields
 
 
-def _joined(events: Iterable[Json]) -> Json:
-    """Keep what a stream says of its bill. Usage before the finish is a running count."""
-    reply: Json = {}
-    finish = None
-    for event in events:
-        finish = part(event, "choices", 0, "finish_reason") or finish
-        kept = ("id", "service_tier", *(["usage"] if finish else []))
-        reply |= {name: event[name] for name in kept if event.get(name)}
-    return reply | {"choices": [{"finish_reason": finish}]}
+class ChatStream:
+    """A `Stream`. Usage before every choice has finished is a running count."""
 
+    def __init__(self) -> None:
+        self._reply: Json = {}
+        self._endings: dict[str, str | None] = {}
+        self._calls: dict[tuple[str, str], tuple[str, str, list[str]]] = {}
 
-def _object(value: object) -> dict[str, Any]:
-    return value if isinstance(value, dict) else {}
+    def add(self, event: Json) -> None:
+        for choice in objects(event.get("choices")):
+            index = str(choice.get("index") or 0)
+            self._endings[index] = choice.get("finish_reason") or self._endings.get(index)
+            for piece in objects(part(choice, "delta", "tool_calls")):
+                self._add_call(index, piece)
+        ended = self._endings and all(self._endings.values())
+        kept = ("id", "service_tier", "error", *(["usage"] if ended else []))
+        self._reply |= {name: event[name] for name in kept if event.get(name)}
+
+    def _add_call(self, choice: str, piece: Json) -> None:
+        key = choice, str(piece.get("index", piece.get("id")))
+        id, name, pieces = self._calls.get(key) or ("", "", [])
+        tool = an_object(piece.get("function") or piece.get("custom"))
+        pieces.append(word(tool.get("arguments") or tool.get("input")))
+        self._calls[key] = id or word(piece.get("id")), name or word(tool.get("name")), pieces
+
+    def reply(self) -> Json:
+        calls = [
+            {"id": id, "function": {"name": name, "arguments": "".join(pieces)}}
+            for id, name, pieces in self._calls.values()
+        ]
+        choice: Json = {"finish_reason": next(iter(self._endings.values()), None)}
+        if calls:
+            choice["message"] = {"tool_calls": calls}
+        return self._reply | {"choices": [choice]}
 
 
 def _echo(message: Json) -> Json:
@@ -143,5 +187,5 @@ def _echo(message: Json) -> Json:
 
 def _text(content: object) -> str:
     if isinstance(content, list):
-        return "".join(_text(_object(piece).get("text")) for piece in content)
+        return "".join(_text(an_object(piece).get("text")) for piece in content)
     return content if isinstance(content, str) else ""
