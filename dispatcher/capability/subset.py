@@ -12,8 +12,7 @@ from dispatcher.capability.names import BUILT_IN, CLAUDE_CODE_TOOLS
 _KEEP = "Start from the parent's capability: parent.capability.narrow(...)."
 
 
-@lru_cache(maxsize=256)
-def attenuate(
+def _attenuate(
     parent: Capability,
     definition: Definition,
     asked: Capability | None,
@@ -48,6 +47,9 @@ def attenuate(
         # The file lists what the agent can work with, and asks only for the one that is used.
         models = definition.models if ANY in models else definition.models & models
     return replace(asked, tools=held, models=models, delegate=delegate)
+
+
+attenuate = lru_cache(maxsize=256)(_attenuate)  # mutmut passes over a decorated function.
 
 
 def require(capability: Capability, kind: str, name: str | None) -> None:
