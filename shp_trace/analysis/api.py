@@ -1,7 +1,7 @@
 """The Python API: open inputs once, and ask questions of them."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from decimal import Decimal
 from types import TracebackType
@@ -10,7 +10,9 @@ from typing import Any, Self
 import pyarrow as pa
 
 from shp_trace.analysis import audit, caveats, spend
+from shp_trace.analysis.explain import explain
 from shp_trace.analysis.opening import open_model
+from shp_trace.analysis.owners import Owners
 from shp_trace.core.errors import InputError
 from shp_trace.core.prices import Prices
 from shp_trace.engine import catalog
@@ -31,9 +33,23 @@ class Analysis:
         """One row of counts and totals."""
         return self.query("summary")
 
-    def spend(self, by: str | Sequence[str] = "agent", *, compare: bool = False) -> pa.Table:
+    def explain(self) -> dict[str, Any]:
+        """Where the money went and what drove it, as the command's JSON has it."""
+        return explain(self._model) | {"caveats": self.caveats()}
+
+    def spend(
+        self,
+        by: str | Sequence[str] = "agent",
+        *,
+        compare: bool = False,
+        owners: StrPath | None = None,
+        as_model: Mapping[str, str] | None = None,
+    ) -> pa.Table:
         """Spend by one key or several; with `compare`, against the period before."""
-        return spend.spend(self._model, spend.parse_keys(by), compare=compare)
+        keys, sheet = spend.parse_keys(by), None if owners is None else Owners(owners)
+        return spend.Spending(self._model, compare=compare, owners=sheet, as_model=as_model).by(
+            keys
+        )
 
     def tree(self) -> pa.Table:
         """Each agent, with its own and its subtree's cost."""

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
+from shp_trace.analysis.owners import Owners
 from shp_trace.analysis.spend import parse_labels
 from shp_trace.core.json import to_json
 from shp_trace.engine.model import Model
@@ -32,21 +33,23 @@ COLUMNS = [
 ]
 
 
-def focus_rows(model: Model) -> Iterator[dict[str, Any]]:
+def focus_rows(model: Model, owners: Owners | None = None) -> Iterator[dict[str, Any]]:
     """Give a row for each charge that has an amount and a time; FOCUS requires both."""
     sql = (
         "SELECT * FROM charges WHERE usd IS NOT NULL AND time_ns IS NOT NULL "
         "AND (calls > 0 OR usd > 0) ORDER BY time_ns, trace_id, span_id"
     )
     for batch in model.engine.batches(model.prepare(sql)):
-        yield from map(_row, batch.to_pylist())
+        yield from (_row(charge, owners) for charge in batch.to_pylist())
 
 
-def _row(charge: dict[str, Any]) -> dict[str, Any]:
+def _row(charge: dict[str, Any], owners: Owners | None) -> dict[str, Any]:
     start = datetime.fromtimestamp(charge["time_ns"] // 10**9, UTC)
     month = start.replace(day=1, hour=0, minute=0, second=0)
     provider = charge["provider"] or _NOT_RECORDED
     labels = parse_labels(charge["labels"])
+    if owners and (owner := owners.of(charge["project"], labels, charge["file"])):
+        labels["owner"] = owner
     requests = f"{max(1, charge['calls'])}.0"
     amount = f"{charge['usd']:.9f}"
     return {

@@ -1,35 +1,36 @@
-"""`spend`: the charges grouped by any keys, and set against the period before."""
+"""`spend`: the charges grouped by any keys."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from datetime import time
-from decimal import Decimal
 from typing import Any
 
 import pyarrow as pa
 
+from shp_trace.analysis.as_model import SWAPPED, SWAPPED_BY_KIND, swap_models
+from shp_trace.analysis.compare import CHANGES, against_actual, against_previous, previous_period
+from shp_trace.analysis.owners import Owners
 from shp_trace.core.errors import InputError
 from shp_trace.engine import catalog
 from shp_trace.engine.model import Model
-from shp_trace.engine.scope import Scope, to_ns
+from shp_trace.engine.scope import Scope
 
 _COLUMNS = {
     **{key: key for key in "agent model provider project principal task definition".split()},
-    "outcome": "outcome",
-    "basis": "basis",
+    **{key: key for key in ("outcome", "basis", "token_kind")},
     "tree": "tree_id",
     "trace": "trace_id",
 }
-_PERIODS = {"day": "%Y-%m-%d", "month": "%Y-%m"}
+_PERIODS = {"day": "%Y-%m-%d", "week": "%G-W%V", "month": "%Y-%m"}
 _LABEL = "label:"
-KEYS = [*_COLUMNS, *_PERIODS, f"{_LABEL}NAME"]
+KEYS = [*_COLUMNS, *_PERIODS, "owner", f"{_LABEL}NAME"]
 
 # No time zone in use has an offset that is not a whole number of these.
 _QUARTER_HOUR_NS = 900 * 10**9
-_MONEY = pa.decimal128(38, 9)
-LEFT_OUT = ("unpriced_calls", "unknown_calls", "unknown_cost_agents")
+# The charges whole, and cut by kind of token.
+_ACTUAL, _ESTIMATED = ("all_charges", "charges_by_token_kind"), (SWAPPED, SWAPPED_BY_KIND)
+_OWNED_BY = ("project", "labels", "file")
 
 
 def parse_keys(given: str | Iterable[str]) -> list[str]:
@@ -44,67 +45,103 @@ def parse_keys(given: str | Iterable[str]) -> list[str]:
     return keys
 
 
-def spend(model: Model, keys: Sequence[str], *, compare: bool = False) -> pa.Table:
-    """Give a row for each mix of keys: in order of time, then dearest first."""
-    if not compare:
-        return _grouped(model, keys, model.scope)
-    if _PERIODS.keys() & set(keys):
-        raise InputError("Two periods have no day or month in common. Compare by other keys.")
-    before = previous_period(model.scope)
-    model.widen(replace(model.scope, since_ns=before.since_ns))
-    return _compared(keys, _grouped(model, keys, model.scope), _grouped(model, keys, before))
+class Spending:
+    """The spend of one model's scope, on the terms given."""
+
+    def __init__(
+        self,
+        model: Model,
+        *,
+        compare: bool = False,
+        owners: Owners | None = None,
+        as_model: Mapping[str, str] | None = None,
+    ) -> None:
+        self._model, self._owners = model, owners
+        self.before = previous_period(model.scope) if compare else None
+        if self.before:
+            model.widen(replace(model.scope, since_ns=self.before.since_ns))
+        self.notes = swap_models(model, as_model) if as_model else []
+        self._charges = _ESTIMATED if as_model else _ACTUAL
+
+    def by(self, keys: Sequence[str]) -> pa.Table:
+        """Give a row for each mix of keys: in order of time, then dearest first."""
+        if self.before and _PERIODS.keys() & set(keys):
+            raise InputError("Two periods have no day or month in common. Compare by other keys.")
+        scope = self._model.scope
+        rows = self._grouped(self._charges, keys, scope)
+        if self.before:
+            rows = against_previous(keys, rows, self._grouped(self._charges, keys, self.before))
+        elif self._charges != _ACTUAL:
+            rows = against_actual(keys, rows, self._grouped(_ACTUAL, keys, scope))
+        key = next((key for key in ("tree", "trace") if key in keys), None)
+        return rows.append_column("title", _titles(self._model, key, rows)) if key else rows
+
+    def total(self, rows: pa.Table) -> dict[str, Any]:
+        """Give the total of these rows. No sum of theirs would do: a call is in several kinds."""
+        total: dict[str, Any] = self.by([]).to_pylist()[0]
+        # `totals` also knows of doubts that belong to no charge.
+        certainty = "certainty" if self._charges == _ACTUAL else "actual_certainty"
+        total[certainty] = self._model.rows("SELECT certainty FROM totals")[0]["certainty"]
+        for name in CHANGES if self.before else ():
+            total[name] = sum(rows[name].drop_null().to_pylist())
+        return total
+
+    def _grouped(self, charges: tuple[str, str], keys: Sequence[str], scope: Scope) -> pa.Table:
+        joins, columns = self._lookups(keys, scope)
+        places = [str(place) for place in range(1, len(keys) + 1)]
+        order = [place for key, place in zip(keys, places, strict=True) if key in _PERIODS]
+        order += [f"{len(keys) + 1} DESC", *places]
+        chosen = [columns[key] for key in keys]
+        rows = self._model.table(
+            f"SELECT {', '.join([*chosen, catalog.with_parts('$spent')])}\n"
+            f"FROM {charges['token_kind' in keys]} c{joins} WHERE {scope.condition('c.time_ns')} "
+            + f"GROUP BY {', '.join(chosen)} " * bool(keys)
+            + f"ORDER BY {', '.join(f'{term} NULLS LAST' for term in order)}"
+        )
+        return rows.rename_columns([*keys, *rows.column_names[len(keys) :]])
+
+    def _lookups(self, keys: Sequence[str], scope: Scope) -> tuple[str, dict[str, str]]:
+        """Give the joins that these keys need, and each key's column."""
+        # Users' names never enter the SQL: keys are numbered, and labels are looked up in a table.
+        model, labels = self._model, [key for key in keys if key.startswith(_LABEL)]
+        joins = ""
+        if _PERIODS.keys() & set(keys):
+            model.engine.put("calendar", _calendar(model, scope))
+            joins += f" LEFT JOIN calendar d ON c.time_ns // {_QUARTER_HOUR_NS} = d.quarter_hour"
+        if labels:
+            model.engine.put("label_values", _label_values(model, labels))
+            joins += " LEFT JOIN label_values l ON c.labels = l.labels"
+        if "owner" in keys:
+            model.engine.put("owned", _owned(model, self._owners, scope))
+            same = (f"c.{name} IS NOT DISTINCT FROM o.{name}" for name in _OWNED_BY)
+            joins += f" LEFT JOIN owned o ON {' AND '.join(same)}"
+        return joins, {
+            **{key: f"c.{column}" for key, column in _COLUMNS.items()},
+            **{key: f"d.{key}" for key in _PERIODS},
+            **{key: f"l.value_{index}" for index, key in enumerate(labels)},
+            "owner": "o.owner",
+        }
 
 
-def totals(rows: pa.Table) -> dict[str, Any]:
-    """Add up the figures of `spend`'s rows."""
-    names = rows.column_names[rows.column_names.index("usd") :]
-    columns = rows.select([name for name in names if not name.endswith("certainty")]).to_pydict()
-    sums = {name: sum(v for v in values if v is not None) for name, values in columns.items()}
-    return sums | ({"unknown_max_usd": None} if None in columns["unknown_max_usd"] else {})
-
-
-def previous_period(scope: Scope) -> Scope:
-    """Give as many whole months or days again, or else as much time, ending where it begins."""
-    if scope.since_ns is None or scope.until_ns is None:
-        raise InputError("To compare with the period before, give both --since and --until.")
-    since, until = scope.local(scope.since_ns), scope.local(scope.until_ns)
-    start_ns = 2 * scope.since_ns - scope.until_ns
-    if since.time() == until.time() == time():
-        # Arithmetic within one zone is by the wall clock, so a day may have 23 hours.
-        start = since - (until - since)
-        if since.day == until.day == 1:
-            months = 2 * (since.year * 12 + since.month) - (until.year * 12 + until.month) - 1
-            start = since.replace(year=months // 12, month=months % 12 + 1)
-        start_ns = to_ns(start)
-    return replace(scope, since_ns=start_ns, until_ns=scope.since_ns)
-
-
-def _grouped(model: Model, keys: Sequence[str], scope: Scope) -> pa.Table:
-    # Users' names never enter the SQL: keys are numbered, and labels are looked up in a table.
-    periods, labels = [k for k in keys if k in _PERIODS], [k for k in keys if k.startswith(_LABEL)]
-    joins = ""
-    if periods:
-        model.engine.put("calendar", _calendar(model, scope))
-        joins += f" LEFT JOIN calendar d ON c.time_ns // {_QUARTER_HOUR_NS} = d.quarter_hour"
-    if labels:
-        model.engine.put("label_values", _label_values(model, labels))
-        joins += " LEFT JOIN label_values l ON c.labels = l.labels"
-    columns = {
-        **{key: f"c.{column}" for key, column in _COLUMNS.items()},
-        **{key: f"d.{key}" for key in periods},
-        **{key: f"l.value_{index}" for index, key in enumerate(labels)},
-    }
-    chosen = [columns[key] for key in keys]
-    places = [str(place) for place in range(1, len(keys) + 1)]
-    order = [places[keys.index(key)] for key in periods] + [f"{len(keys) + 1} DESC", *places]
-    rows = model.table(
-        f"SELECT {', '.join(chosen)}, "
-        "CASE WHEN count(usd) = count(*) OR sum(usd) > 0 THEN sum(usd) END AS usd, "
-        f"{catalog.text('measures.sql')}\nFROM all_charges c{joins} "
-        f"WHERE {scope.condition('c.time_ns')} GROUP BY {', '.join(chosen)} "
-        f"ORDER BY {', '.join(f'{term} NULLS LAST' for term in order)}"
+def _titles(model: Model, key: str, rows: pa.Table) -> pa.Array:
+    roots = model.rows(
+        f"SELECT {_COLUMNS[key]} AS id, min(title) AS title FROM all_lineage "
+        "WHERE parent_id IS NULL AND kind <> 'dispatch' AND title IS NOT NULL GROUP BY 1"
     )
-    return rows.rename_columns([*keys, *rows.column_names[len(keys) :]])
+    titles = {root["id"]: root["title"] for root in roots if root["id"]}
+    return pa.array(map(titles.get, rows[key].to_pylist()), pa.string())
+
+
+def _owned(model: Model, owners: Owners | None, scope: Scope) -> pa.Table:
+    if owners is None:
+        raise InputError("To group by owner, name the sheet of owners: --owners FILE.csv.")
+    work = model.table(
+        f"SELECT DISTINCT {', '.join(_OWNED_BY)} FROM all_charges WHERE {scope.condition('time_ns')}"
+    )
+    names = [
+        owners.of(w["project"], parse_labels(w["labels"]), w["file"]) for w in work.to_pylist()
+    ]
+    return work.append_column("owner", pa.array(names, pa.string()))
 
 
 def _calendar(model: Model, scope: Scope) -> pa.Table:
@@ -134,46 +171,3 @@ def parse_labels(text: str | None) -> dict[str, str]:
     with suppress(ValueError, AttributeError, RecursionError):
         return {k: str(v) for k, v in json.loads(text or "{}").items() if v is not None}
     return {}
-
-
-def _compared(keys: Sequence[str], now: pa.Table, before: pa.Table) -> pa.Table:
-    nothing = dict.fromkeys(now.column_names[len(keys) :], 0) | {"certainty": "exact"}
-    earlier = {tuple(row[key] for key in keys): row for row in before.to_pylist()}
-    pairs = [(r, earlier.pop(tuple(r[key] for key in keys), nothing)) for r in now.to_pylist()]
-    pairs += [(row | nothing, row) for row in earlier.values()]
-    added = {
-        "previous_usd": _MONEY,
-        "previous_calls": pa.int64(),
-        "previous_left_out": pa.int64(),
-        "change_usd": _MONEY,
-        "more_calls_usd": _MONEY,
-        "dearer_calls_usd": _MONEY,
-        "previous_certainty": pa.string(),
-    }
-    schema = pa.schema([*now.schema, *(pa.field(name, kind) for name, kind in added.items())])
-    return pa.Table.from_pylist([row | _change(row, was) for row, was in pairs], schema)
-
-
-def _change(now: dict[str, Any], was: dict[str, Any]) -> dict[str, Any]:
-    previous = {
-        "previous_usd": was["usd"],
-        "previous_calls": was["calls"],
-        "previous_left_out": sum(was[name] for name in LEFT_OUT),
-        "previous_certainty": was["certainty"],
-    }
-    if now["usd"] is None or was["usd"] is None:
-        return previous
-    calls, calls_before = (
-        r["calls"] - r["unpriced_calls"] - r["unknown_calls"] for r in (now, was)
-    )
-    change = more = now["usd"] - was["usd"]
-    if calls_before > 0:
-        # The extra calls at the old average; the rest of the change is in the average.
-        more = (Decimal(was["usd"]) * (calls - calls_before) / calls_before).quantize(
-            Decimal("1e-9")
-        )
-    return previous | {
-        "change_usd": change,
-        "more_calls_usd": more,
-        "dearer_calls_usd": change - more,
-    }

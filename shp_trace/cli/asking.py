@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from shp_trace.analysis import caveats
 from shp_trace.analysis.opening import open_model
+from shp_trace.analysis.owners import Owners
 from shp_trace.core.prices import Prices
 from shp_trace.core.progress import Progress
 from shp_trace.core.text import printable
@@ -40,6 +41,12 @@ content_option = click.option(
 )
 titles_option = click.option(
     "--no-titles", is_flag=True, help="Leave out the titles of conversations and children."
+)
+owners_option = click.option(
+    "--owners",
+    type=click.Path(exists=True, dir_okay=False),
+    callback=lambda context, option, path: path and Owners(path),
+    help="A CSV that gives projects, folders or labels an owner.",
 )
 prompts_option = click.option(
     "--include-content",

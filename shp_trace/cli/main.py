@@ -17,6 +17,7 @@ from shp_trace.core.text import printable
 SECTIONS: dict[str, dict[str, tuple[str | None, str]]] = {
     "Ask": {
         "summary": ("questions", "Totals, outcomes, and what the totals leave out."),
+        "explain": ("explain", "Where the money went, what drove it, and what to change."),
         "spend": ("spend", "Who spent what, by any keys."),
         "tree": ("questions", "Each tree of agents, with own and subtree cost."),
         "refusals": ("questions", "Refused dispatches and denied tool calls."),

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from shp_trace.cli.asking import asked, input_options, prompts_option
+from shp_trace.cli.asking import asked, input_options, owners_option, prompts_option
 from shp_trace.core.files import refuse_overwriting, replacing
 from shp_trace.core.text import printable
 from shp_trace.report.page import render
@@ -15,6 +15,7 @@ from shp_trace.report.page import render
 @click.command()
 @input_options
 @prompts_option
+@owners_option
 @click.option(
     "-o",
     "--output",
@@ -30,7 +31,7 @@ def report(output: Path, **options: Any) -> None:
     """
     refuse_overwriting(output, options["inputs"])
     with asked(options, hashes=True) as ask:
-        page = render(ask.model, ask.notes, _command(options))
+        page = render(ask.model, ask.notes, _command(options), options["owners"])
         ask.warn_of_problems()
     with replacing(output) as file:
         file.write(page.encode(errors="replace"))
@@ -41,6 +42,7 @@ def _command(options: dict[str, Any]) -> str:
     # A URL may hold a credential.
     inputs = ["ARCHIVE-URL" if "://" in name else name for name in options["inputs"]]
     given = {name: options[name] for name in ("prices", "since", "until", "tz", "trace")}
+    given["owners"] = options["owners"] and options["owners"].name
     flags = [word for name, value in given.items() if value for word in (f"--{name}", value)]
     flags += ["--no-titles"] * options["no_titles"] + ["--include-content"] * options[
         "prompt_titles"

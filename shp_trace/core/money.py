@@ -1,5 +1,6 @@
 """Money: integer nano-dollars in the ledger, exact decimals everywhere else."""
 
+from collections.abc import Iterable
 from decimal import Decimal
 
 NANO_PER_USD = 10**9
@@ -20,3 +21,9 @@ def dollars(amount: Decimal) -> str:
     """Write an amount for people: exact, and with at least the cents."""
     whole, _, fraction = digits(abs(amount)).partition(".")
     return f"{'-' if amount < 0 else ''}${int(whole):,}.{fraction:0<2}"
+
+
+def certainty_of(parts: Iterable[str]) -> str:
+    """Give the certainty of a sum of which something is known."""
+    doubts = {"at_least" if part == "unknown" else part for part in parts} - {"exact"}
+    return "estimate" if len(doubts) > 1 else next(iter(doubts), "exact")

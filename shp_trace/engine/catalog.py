@@ -10,7 +10,7 @@ from importlib.resources.abc import Traversable
 from shp_trace.core.errors import InputError
 
 _COMMENT = re.compile(r"--[^\n]*")
-_PART = re.compile(r"\$(measures|best)\b")
+_PART = re.compile(r"\$(measures|spent|best)\b")
 _SOURCE = re.compile(r"\b(?:FROM|JOIN)\s+(\w+)")
 
 
@@ -36,14 +36,15 @@ class Query:
 def folder(name: str) -> dict[str, Query]:
     """Give the queries of `model`, `questions` or `checks`, from any folder below it too."""
     return {
-        stem: Query(stem, _PART.sub(_part, path.read_text("utf-8")))
+        stem: Query(stem, with_parts(path.read_text("utf-8")))
         for path in _files(files("shp_trace.queries").joinpath(name))
         if (stem := path.name.removesuffix(".sql")) != path.name
     }
 
 
-def _part(named: re.Match[str]) -> str:
-    return text(f"{named[1]}.sql")
+def with_parts(sql: str) -> str:
+    """Put in the pieces that queries share, such as `$measures`."""
+    return _PART.sub(lambda named: with_parts(text(f"{named[1]}.sql")), sql)
 
 
 def _files(folder: Traversable) -> Iterator[Traversable]:

@@ -51,6 +51,7 @@ class Model:
         }
         self.set_scope(scope)
         self.define_priced("repriced_calls", "stated_calls")
+        self.define_priced("repriced_charges", "charges_with_tokens")
 
     def set_scope(self, scope: Scope) -> None:
         """Say what the questions are about, before any is asked."""

@@ -51,6 +51,16 @@ def laid_out(
     yield from _lines(table, screen)
 
 
+def width_of(text: str) -> int:
+    return cell_len(text)
+
+
+def cut(text: str, room: int) -> str:
+    line = Text(text)
+    line.truncate(room, overflow="ellipsis")
+    return line.plain
+
+
 def _widths(columns: Sequence[Column], room: int, heading: bool) -> list[int] | None:
     """Narrow the widest columns of text until all fit. Figures are never narrowed."""
     texts = [[*column.cells, column.name * heading] for column in columns]

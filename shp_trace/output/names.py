@@ -29,4 +29,4 @@ def key_text(key: str, value: str | None) -> str:
     """Give a row's name in `spend`, where a null holds whatever has no such key."""
     if value is not None:
         return value
-    return {"agent": UNNAMED, "owner": "(no owner)"}.get(key, "(none)")
+    return {"agent": UNNAMED, "owner": "(no owner)", "token_kind": "(no amount)"}.get(key, "(none)")

@@ -25,9 +25,21 @@ def spend_lines(
     most = screen.most_rows or len(every)
     shown = every[-most:] if by_time else every[:most]
     figures = (_COMPARED if "change_usd" in totals else _USUAL).split()
+    if "actual_usd" in totals:
+        figures.insert(1, "actual_usd")
+    if "token_kind" in keys:
+        figures = [
+            name.replace("input_tokens", "tokens") for name in figures if "output" not in name
+        ]
     unknown = {name: None for name in figures if all(row[name] is None for row in every)}
     total = _shown(totals) | unknown | {keys[0]: "Total"}
-    columns = [*keys, *figures, *(n for n in ("left_out", "previous_left_out") if total.get(n))]
+    titles = ["title"] * any(row.get("title") for row in shown)
+    columns = [
+        *keys,
+        *titles,
+        *figures,
+        *(n for n in ("left_out", "previous_left_out") if total.get(n)),
+    ]
     yield from table_lines(columns, shown, replace(screen, most_rows=None), total=total)
     yield from screen.shortened(
         len(every) - len(shown), "earlier row" if by_time else "cheaper row"
@@ -36,4 +48,4 @@ def spend_lines(
 
 def _shown(row: Row) -> Row:
     left_out = sum(row[name] for name in _LEFT_OUT)
-    return {"certainty": "at_least" if left_out else "exact", **row, "left_out": left_out}
+    return {**row, "left_out": left_out, "tokens": row["input_tokens"] + row["output_tokens"]}

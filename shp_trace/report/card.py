@@ -32,6 +32,8 @@ def card(tree: Row, members: list[Row], calls: list[Row]) -> Row:
         about = by_id.get(finding["agent_id"], tree)
         finding |= {"card": tree, "link": about["anchor"]}
         about["severity"] = finding["severity"]
+    for named in tree["named"]:
+        named |= {"card": tree, "link": by_id.get(named.get("agent_id"), tree)["anchor"]}
     return {
         "agents": agents,
         "calls": [call | {"agent": by_id[call["agent_id"]]} for call in calls],

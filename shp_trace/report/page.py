@@ -13,11 +13,15 @@ from markupsafe import Markup
 
 from shp_trace import __version__
 from shp_trace.analysis import audit, caveats
+from shp_trace.analysis.explain import explain
+from shp_trace.analysis.owners import Owners
+from shp_trace.analysis.spend import Spending
 from shp_trace.core.json import to_json
 from shp_trace.core.prices.catalog import SOURCE
 from shp_trace.core.text import counted, printable
 from shp_trace.engine.model import Model
 from shp_trace.output import amounts, names
+from shp_trace.output import explain as words
 from shp_trace.output.rows import Row, rows_of
 from shp_trace.output.summary import OUTCOMES, total_text
 from shp_trace.report import card, findings, overview, trees
@@ -27,10 +31,11 @@ _ASSETS = files("shp_trace.dashboards.report")
 _SCRIPTS = ("tables", "charts", "timeline", "page")
 
 
-def render(model: Model, notes: list[str], command: str) -> str:
+def render(model: Model, notes: list[str], command: str, owners: Owners | None = None) -> str:
     """`command` is the one that makes this report again."""
-    values = _totals(model, notes) | _spend(model) | _audit(model) | _refusals(model)
-    values |= _inputs(model, command) | _assets()
+    explained = explain(model)
+    values = _totals(model, notes) | _why(explained) | _spend(model, owners)
+    values |= _audit(model, explained) | _refusals(model) | _inputs(model, command) | _assets()
     return _template(model).render(values)
 
 
@@ -47,16 +52,30 @@ def _totals(model: Model, notes: list[str]) -> Row:
     }
 
 
-def _spend(model: Model) -> Row:
-    breakdowns = overview.breakdowns(model)
-    return {"breakdowns": breakdowns, "over_time": overview.over_time(model, breakdowns)}
+def _why(explained: Row) -> Row:
+    return {
+        "explained": explained,
+        "headline": words.headline(explained),
+        "parts_of_spend": words.SECTIONS,
+        "wording": words.wording,
+        "percent": words.share,
+    }
 
 
-def _audit(model: Model) -> Row:
-    """The findings and the trees, which link to each other."""
+def _spend(model: Model, owners: Owners | None) -> Row:
+    spending = Spending(model, owners=owners)
+    keys = ["agent", "model", "project", "principal", *overview.label_keys(model)]
+    breakdowns = overview.breakdowns(spending, ["owner"] * bool(owners) + keys)
+    return {"breakdowns": breakdowns, "over_time": overview.over_time(spending, breakdowns)}
+
+
+def _audit(model: Model, explained: Row) -> Row:
+    """The findings and the trees, which link to each other, as what `explain` names does."""
     table, coverage = audit.audit(model, {}, None)
     found = findings.placed(model, table)
-    shown_trees, other_trees = trees.choose_trees(model, found)
+    named = [*explained["trees"]["rows"], *explained["children"]["rows"]]
+    named += [place for driver in explained["drivers"] for place in driver["places"]]
+    shown_trees, other_trees = trees.choose_trees(model, found, named)
     return {
         "severities": {
             name: sum(f["severity"] == name for f in found) for name in audit.SEVERITIES
@@ -120,6 +139,7 @@ def _template(model: Model) -> jinja2.Template:
         "usd": amounts.amount,
         "amount_in": amounts.amount_in,
         "name_of": names.name_of,
+        "titled": names.titled,
         "tree_name": names.tree_name,
         "short_id": names.short_id,
         "key_text": names.key_text,

@@ -17,10 +17,10 @@ _SHOWN_AGENTS = f"all_agents a SEMI JOIN shown_trees s ON {_SAME_TREE.format('a'
 Key = tuple[str | None, str]
 
 
-def choose_trees(model: Model, findings: list[Row]) -> tuple[list[Row], Row]:
+def choose_trees(model: Model, findings: list[Row], named: list[Row]) -> tuple[list[Row], Row]:
     """Give the dearest and the flagged trees with their cards, and what is left out.
 
-    Each finding about one of them gets its `link`.
+    Each finding about one of them gets its `link`, and so does each `named` tree or agent.
     """
     trees = model.rows(
         f"SELECT t.* FROM all_trees t SEMI JOIN trees_in_scope s ON {_SAME_TREE.format('t')} "
@@ -31,15 +31,18 @@ def choose_trees(model: Model, findings: list[Row]) -> tuple[list[Row], Row]:
         found[finding["tree"]].append(finding)
     for tree in trees:
         tree["findings"] = found[key_of(tree)]
+        tree["named"] = [row for row in named if key_of(row) == key_of(tree)]
         severities = [finding["severity"] for finding in tree["findings"]]
         tree |= {f"{name}s": severities.count(name) for name in ("violation", "warning")}
     flagged = [tree for tree in trees[MOST_DEAREST:] if tree["violations"] or tree["warnings"]]
     flagged.sort(key=lambda tree: not tree["violations"])
     shown = trees[:MOST_DEAREST] + flagged[:MOST_FLAGGED]
+    keys = set(map(key_of, shown))
+    shown += [tree for tree in trees if tree["named"] and key_of(tree) not in keys]
     _add_cards(model, shown)
     left_out = {
         "trees": len(trees) - len(shown),
-        "flagged": len(flagged[MOST_FLAGGED:]),
+        "flagged": sum(not tree["named"] for tree in flagged[MOST_FLAGGED:]),
         "usd": _usd(trees) - _usd(shown),
     }
     return shown, left_out
@@ -63,7 +66,11 @@ def _add_cards(model: Model, trees: list[Row]) -> None:
             "ORDER BY coalesce(a.subtree_usd, 0) DESC, a.depth, a.start_ns, a.agent_id"
         )
     )
-    ids = [id for tree in trees for id in _chosen(members[key_of(tree)], tree["findings"])]
+    ids = [
+        id
+        for tree in trees
+        for id in _chosen(members[key_of(tree)], tree["named"] + tree["findings"])
+    ]
     model.engine.put("shown_agents", pa.table({"agent_id": pa.array(ids, pa.int64())}))
     agents = _by_tree(
         model.rows(
@@ -91,7 +98,7 @@ def _add_cards(model: Model, trees: list[Row]) -> None:
 def _chosen(dearest_first: list[Row], findings: list[Row]) -> set[int]:
     """Give the dearest agents and those with the gravest findings, each with its ancestors."""
     parents = {agent["agent_id"]: agent["parent_id"] for agent in dearest_first}
-    flagged = dict.fromkeys(f["agent_id"] for f in findings if f["agent_id"] is not None)
+    flagged = dict.fromkeys(f["agent_id"] for f in findings if f.get("agent_id") is not None)
     chosen: set[int] = set()
     for id in [*list(parents)[:MOST_AGENTS], *list(flagged)[:MOST_AGENTS]]:
         while id is not None and id not in chosen:
