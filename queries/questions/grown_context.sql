@@ -1,7 +1,7 @@
 -- Each agent whose context grew by half or more, and what it cost to read the added part again.
--- A prompt is what the cache gives, then what is written to it, then fresh input. What was written
--- again is in `expired_cache`.
 WITH carried AS (
+    -- A prompt is what the cache gives, then what is written to it, then fresh input. What was
+    -- written again is in `cache_misses`.
     SELECT
         c.agent_id, c.event_id, c.file, c.line, c.input_tokens, c.price_certainty, s.least_input,
         p.input_rate, p.cache_read_rate, p.discount,

@@ -1,5 +1,4 @@
--- The model calls that only asked for a tool call that their agent made three times or more with
--- the same arguments, or that had the very token counts of the call before. The first is not counted.
+-- What each agent spent on model calls that only repeated a tool call, or the call before.
 WITH again AS (
     SELECT c.*, r.tool, row_number() OVER (
         PARTITION BY c.agent_id, r.tool ORDER BY c.time_ns, c.event_id

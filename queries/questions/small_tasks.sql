@@ -1,6 +1,4 @@
--- The children that did a small task on a dear model. Small is 3 calls, 100,000 tokens in and 1,000
--- out at most, and no child. Dear is 4 dollars a million input tokens, or three times the rate of
--- another model in the input. The dearest such is `cheaper_model`.
+-- The children that did a small task on a dear model.
 WITH model_rates AS (
     SELECT c.model, min(p.input_rate) AS rate
     FROM all_charges c
@@ -8,6 +6,7 @@ WITH model_rates AS (
     WHERE c.output_tokens > 0 AND p.input_rate > 0
     GROUP BY c.model
 ),
+-- By input rate: 4 dollars a million, or three times that of another model in use.
 dear AS (
     SELECT m.model, o.model AS cheaper_model
     FROM model_rates m

@@ -19,7 +19,8 @@ BREAKDOWNS = {
     "children": ("spend_by_child", 3),
 }
 # The drivers' queries. Each row is a place, with `usd`, `certainty`, `calls`, `file` and `line`.
-DRIVERS = ("grown_context", "expired_cache", "failed_children", "repeated_calls", "small_tasks")
+DRIVERS = """large_starts grown_context expired_cache broken_cache failed_children repeated_calls
+    small_tasks""".split()
 _MOST_PLACES = 3
 _FIGURES = ["usd", "certainty", "calls"]
 

@@ -135,9 +135,8 @@ def _titles(model: Model, key: str, rows: pa.Table) -> pa.Array:
 def _owned(model: Model, owners: Owners | None, scope: Scope) -> pa.Table:
     if owners is None:
         raise InputError("To group by owner, name the sheet of owners: --owners FILE.csv.")
-    work = model.table(
-        f"SELECT DISTINCT {', '.join(_OWNED_BY)} FROM all_charges WHERE {scope.condition('time_ns')}"
-    )
+    in_scope = scope.condition("time_ns")
+    work = model.table(f"SELECT DISTINCT {', '.join(_OWNED_BY)} FROM all_charges WHERE {in_scope}")
     names = [
         owners.of(w["project"], parse_labels(w["labels"]), w["file"]) for w in work.to_pylist()
     ]

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from shp_trace.core.text import counted, printable
 from shp_trace.output.amounts import amount_in, amount_in_words
+from shp_trace.output.drivers import wording
 from shp_trace.output.names import key_text, short_id, titled, tree_name
 from shp_trace.output.rows import Row
 from shp_trace.output.screen import Screen
@@ -29,57 +30,12 @@ class Section(NamedTuple):
     name: Callable[[Row], str]
 
 
-class Wording(NamedTuple):
-    """Of a driver: what it is, what one of its places shows, and what to change."""
-
-    what: str
-    detail: str
-    cure: str
-
-
 SECTIONS = (
     Section("token_kinds", "By kind of token", lambda r: _KINDS.get(r["token_kind"], "output")),
     Section("models", "By model", lambda row: key_text("model", row["model"])),
     Section("trees", "The dearest conversations", tree_name),
     Section("children", "The dearest sub-agents", titled),
 )
-
-
-def wording(driver: Row, place: Row) -> Wording:
-    calls, children = counted(driver["calls"], "call"), counted(driver["agents"], "sub-agent")
-    match driver["query"]:
-        case "grown_context":
-            return Wording(
-                f"A context grew, and was read again on {calls}.",
-                f"from {place['from_tokens']:,} to {place['to_tokens']:,} tokens",
-                "Compact it sooner, or start afresh for each task.",
-            )
-        case "expired_cache":
-            is_short = place["cache_life_sec"] < 3600 and place["idle_sec"] < 3600
-            return Wording(
-                f"A cache expired, and was written again on {calls}.",
-                f"{place['tokens']:,} tokens after {_pause(place['idle_sec'])} idle",
-                "Use a cache that lives an hour." if is_short else "Start afresh after a break.",
-            )
-        case "failed_children":
-            were = "was" if driver["agents"] == 1 else "were"
-            cure = "Mend the cause, or set a lower budget."
-            return Wording(f"{children} failed or {were} cancelled.", place["outcome"], cure)
-        case "repeated_calls":
-            same = (
-                f"{place['tool']} with the same arguments" if place["tool"] else "the same tokens"
-            )
-            return Wording(
-                f"The same call was repeated {counted(driver['calls'], 'time')}.",
-                f"{same}, {counted(place['calls'], 'more time')}",
-                "Look for a loop or a retry.",
-            )
-    swap = f"{place['model']}={place['cheaper_model'] or 'MODEL'}"
-    return Wording(
-        f"A dear model did small tasks in {children}.",
-        f"{counted(place['output_tokens'], 'output token')} from {place['model']}",
-        f"Price another: spend --as-model '{swap}'",
-    )
 
 
 def share(usd: Decimal | None, whole: Decimal) -> str:
@@ -148,10 +104,11 @@ def _driver(driver: Row, whole: Decimal, screen: Screen) -> list[str]:
     words = wording(driver, place)
     figures = _figures(driver, whole)
     indent = " " * (len(figures) if screen.width >= 90 else 4)
-    most = f"Most in {titled(place)}" if len(driver["places"]) > 1 else f"In {titled(place)}"
+    lead = "Most in" if len(driver["places"]) > 1 and place["usd"] else "In"
+    where = " ".join(filter(None, [lead, titled(place), short_id(place)]))
     return [
         _fitted(figures + words.what, screen, f"  query {driver['query']}" * (screen.width >= 80)),
-        _fitted(indent + most, screen, f" ({words.detail})" * (screen.width >= 70)),
+        _fitted(indent + where, screen, f" ({words.detail})" * (screen.width >= 70)),
         indent + screen.styled(_path(place, screen.width - len(indent)), "cyan"),
         _fitted(indent + words.cure, screen),
     ]
@@ -188,10 +145,3 @@ def _path(place: Row, room: int) -> str:
 
 def _last_name(project: str | None) -> str:
     return re.split(r"[/\\]", (project or "").rstrip("/\\"))[-1][:20]
-
-
-def _pause(seconds: int) -> str:
-    unit, size = next(
-        u for u in (("day", 86400), ("hour", 3600), ("minute", 60)) if seconds >= 2 * u[1]
-    )
-    return counted(round(seconds / size), unit)

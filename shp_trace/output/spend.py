@@ -25,6 +25,8 @@ def spend_lines(
     most = screen.most_rows or len(every)
     shown = every[-most:] if by_time else every[:most]
     figures = (_COMPARED if "change_usd" in totals else _USUAL).split()
+    if "title" in every[0]:  # An id and a title leave no room for more.
+        figures = [name for name in figures if not name.endswith("_tokens")]
     if "actual_usd" in totals:
         figures.insert(1, "actual_usd")
     if "token_kind" in keys:

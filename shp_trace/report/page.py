@@ -22,6 +22,7 @@ from shp_trace.core.text import counted, printable
 from shp_trace.engine.model import Model
 from shp_trace.output import amounts, names
 from shp_trace.output import explain as words
+from shp_trace.output.drivers import wording
 from shp_trace.output.rows import Row, rows_of
 from shp_trace.output.summary import OUTCOMES, total_text
 from shp_trace.report import card, findings, overview, trees
@@ -57,7 +58,7 @@ def _why(explained: Row) -> Row:
         "explained": explained,
         "headline": words.headline(explained),
         "parts_of_spend": words.SECTIONS,
-        "wording": words.wording,
+        "wording": wording,
         "percent": words.share,
     }
 
