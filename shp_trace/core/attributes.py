@@ -198,6 +198,7 @@ _NAMED: dict[str, dict[str, str]] = {
         "rule": "shp.tool.rule",
         "code": "shp.code",
         "reason": "shp.reason",
+        "repeatOf": "shp.tool.repeat_of",
         "argumentsLength": "shp.tool.arguments.length",
         "argumentsWithheld": "shp.tool.arguments.withheld",
     },

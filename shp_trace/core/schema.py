@@ -124,9 +124,9 @@ _OTHERS = """
     finishReason iteration length limit maxChildIterations maxChildUSD maxConcurrency maxDepth
     maxDurationSec maxFanOut maxOutputTokens maxToolIterations maxTotalIterations maxTotalUSD
     messageCount metered method origin parentId parentRunId perCall phase policyId priceSource
-    promptLength protocolVersion redaction refused replayOf resource rule runId server streaming
-    target taskStore tool toolCallCount toolCount total transport treeId truncated trust turnId
-    unattended url usageKnown
+    promptLength protocolVersion redaction refused repeatOf replayOf resource rule runId server
+    streaming target taskStore tool toolCallCount toolCount total transport treeId truncated trust
+    turnId unattended url usageKnown
 """
 _CONTENT = "prompt content arguments commands preview text detail message current"
 

@@ -46,6 +46,7 @@ class ArrowSink:
         self._hashes, self._content = "hashes" in wanted, "content" in wanted
         self._positions: defaultdict[int, count[int]] = defaultdict(count)
         self._of_parts: Counter[tuple[int, int]] = Counter()
+        self._first_uses: dict[object, str] = {}
         self._heads: list[tuple[Any, ...]] = []
         self._fields: list[Data] = []
         self._rows: dict[str, list[tuple[Any, ...]]] = {kind: [] for kind in _LAYOUTS}
@@ -56,6 +57,7 @@ class ArrowSink:
     def conversation(self, id: str, ended_ns: int = 0, forked: bool = False) -> None:
         plain = id.replace("-", "").lower()
         trace = self._trace = plain if _HEX_ID.fullmatch(plain) else derived_id(id, 32)
+        self._first_uses.clear()
         self._conversation = None if trace == plain else id
         self._span: Callable[[str], str] = lambda key: derived_id(f"{trace}:{key}")
         self._agent_span: Callable[[str], str] = lru_cache(None)(
@@ -67,6 +69,7 @@ class ArrowSink:
         self._trace, self._preference, self._conversation = trace_id, None, None
         self._span = self._agent_span = str
         self._of_parts.clear()
+        self._first_uses.clear()
 
     def agent(self, at: Place, agent: Agent) -> None:
         span = self._agent_span(agent.key)
@@ -147,6 +150,10 @@ class ArrowSink:
         asked = named.copy()
         if use.code:
             asked |= self._fit(at, {"policy": "denied", "code": use.code, "reason": use.reason})
+        if use.alike is not None:
+            first = self._first_uses.setdefault((use.agent, use.tool, use.alike), place[0])
+            if first != place[0]:
+                asked["repeatOf"] = first
         if use.accesses is not None:
             asked |= access_fields(use.accesses, _redacted_name, self._content)
         if self._content and use.arguments is not None:

@@ -1,7 +1,7 @@
 """The seam between a format and the tables: a `Reader` tells a `Sink` what its files hold."""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from decimal import Decimal
@@ -181,6 +181,8 @@ class ToolUse(Struct, gc=False):
     secondary: bool = False
     accesses: Sequence[Access] | None = None
     """From `core.accesses.accesses_of`, if they are wanted. None says that they are not known."""
+    alike: Hashable = None
+    """Equal for calls with the same arguments, such as their hash. It is compared, never kept."""
 
 
 class Sink(Protocol):

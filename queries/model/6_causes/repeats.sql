@@ -1,14 +1,20 @@
 -- The model calls that did what their agent had done before. `tool` is null where the call itself
 -- came again: the same count of tokens in and out, twice running.
-WITH keyed AS (
+WITH answers AS (
+    SELECT trace_id, span_id, min(data ->> '$.length') AS length
+    FROM all_events
+    WHERE type = 'tool.result'
+    GROUP BY trace_id, span_id
+),
+keyed AS (
     SELECT
         t.event_id, t.agent_id, t.time_ns, t.tool,
-        -- A stream does not say which calls were alike, but a read of one thing by arguments of one
-        -- length is.
+        -- A stream has no `repeatOf`. There, reads of one thing are alike if their arguments and
+        -- their answers are as long.
         coalesce(
             e.data ->> '$.repeatOf',
-            CASE WHEN t.access IN ('read', 'url')
-                THEN t.resource || ' ' || (e.data ->> '$.argumentsLength') END,
+            CASE WHEN t.access IN ('read', 'url') THEN t.resource || ' ' || coalesce(r.length, '')
+                || ' ' || (e.data ->> '$.argumentsLength') END,
             t.span_id
         ) AS alike,
         -- After a new write, the same call may have another answer.
@@ -16,6 +22,7 @@ WITH keyed AS (
             OVER (PARTITION BY t.agent_id ORDER BY t.time_ns, t.event_id) AS writes
     FROM all_tool_calls t
     JOIN all_events e ON t.event_id = e.event_id
+    LEFT JOIN answers r ON t.trace_id = r.trace_id AND t.span_id = r.span_id
 ),
 numbered AS (
     SELECT

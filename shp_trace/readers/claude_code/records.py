@@ -53,6 +53,7 @@ def _tool(session: Session, id: str, with_content: bool) -> ToolUse:
     use, result = session.uses[id], session.results.get(id)
     thread = use.place.thread
     told = ToolUse(id, thread, use.name, use.id, copy_key=use.id, secondary=thread != MAIN)
+    told.alike = use.alike
     if with_content:
         told.arguments = json.dumps(use.input, ensure_ascii=False)
     if result:

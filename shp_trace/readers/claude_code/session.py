@@ -22,6 +22,7 @@ class Use(Struct, gc=False):
     name: str
     input: Any
     id: str
+    alike: int
 
 
 class Outcome(Struct, gc=False):
@@ -132,7 +133,7 @@ class Session:
                 known = self.uses.get(key)
         if known is None or place.rank < known.place.rank:
             given = value_of(block.input) if self._keep_text or spawns else None
-            self.uses[key] = Use(place, block.name or "", given, id)
+            self.uses[key] = Use(place, block.name or "", given, id, hash(bytes(block.input)))
 
     def _add_result(self, line: Line, block: Block, id: str, place: Spot) -> None:
         key = self._keys.get((id, place.thread), id) if self._keys else id
