@@ -1,12 +1,11 @@
 """`explain`: where the money went and what drove it. Every figure is a shipped query's."""
 
 from datetime import datetime
-from decimal import Decimal
 from typing import Any
 
 import pyarrow as pa
 
-from shp_trace.core.money import certainty_of
+from shp_trace.core.money import sum_of
 from shp_trace.engine.model import Model
 
 Row = dict[str, Any]
@@ -22,7 +21,7 @@ BREAKDOWNS = {
 DRIVERS = """large_starts grown_context expired_cache broken_cache failed_children repeated_calls
     small_tasks""".split()
 _MOST_PLACES = 3
-_FIGURES = ["usd", "certainty", "calls"]
+_FIGURES = ["usd", "certainty"]
 
 
 def explain(model: Model) -> Row:
@@ -40,12 +39,11 @@ def _dearest(model: Model, name: str, most: int) -> Row:
     table = model.table(model.queries[name].sql)
     rows = _first(model, table, most)
     rest = [row for row in table.slice(most).select(_FIGURES).to_pylist() if row["usd"] != 0]
-    more = _sum(rest)
     return {
         "query": name,
         "rows": [row for row in rows if row["usd"] != 0],
         "more": len(rest),
-        **{f"more_{name}": more[name] for name in ("usd", "certainty")},
+        **{f"more_{name}": value for name, value in sum_of(rest).items()},
     }
 
 
@@ -55,17 +53,11 @@ def _driver(model: Model, name: str) -> Row | None:
         return None
     return {
         "query": name,
-        **_sum(table.select(_FIGURES).to_pylist()),
+        **sum_of(table.select(_FIGURES).to_pylist()),
+        "calls": sum(table["calls"].to_pylist()),
         "agents": len(table["agent_id"].unique()),
         "places": _first(model, table, _MOST_PLACES),
     }
-
-
-def _sum(rows: list[Row]) -> Row:
-    known = [row["usd"] for row in rows if row["usd"] is not None]
-    usd = sum(known, Decimal(0)) if known or not rows else None
-    certainty = "unknown" if usd is None else certainty_of(row["certainty"] for row in rows)
-    return {"usd": usd, "certainty": certainty, "calls": sum(row["calls"] for row in rows)}
 
 
 def _first(model: Model, table: pa.Table, count: int) -> list[Row]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from shp_trace.analysis.compare import LEFT_OUT
 from shp_trace.analysis.spend import Spending, parse_labels
-from shp_trace.core.money import certainty_of
+from shp_trace.core.money import certainty_of, sum_of
 from shp_trace.engine.model import Model
 from shp_trace.output.amounts import amount
 from shp_trace.output.names import key_text
@@ -29,8 +29,7 @@ def breakdowns(spending: Spending, keys: list[str]) -> list[Row]:
                     "key": key,
                     "title": key.removeprefix("label:"),
                     "rows": rows[:MOST_ROWS],
-                    "rest": len(rest),
-                    "rest_usd": sum((row["usd"] or 0 for row in rest), Decimal(0)),
+                    "rest": {"rows": len(rest), **sum_of(rest)},
                 }
             )
     return tables

@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from decimal import Decimal
 
 import pyarrow as pa
 
+from shp_trace.core.money import sum_of
 from shp_trace.engine.model import Model
 from shp_trace.output.rows import Row
 from shp_trace.report.card import card
@@ -40,20 +40,17 @@ def choose_trees(model: Model, findings: list[Row], named: list[Row]) -> tuple[l
     keys = set(map(key_of, shown))
     shown += [tree for tree in trees if tree["named"] and key_of(tree) not in keys]
     _add_cards(model, shown)
+    rest = [tree for tree in trees if "anchor" not in tree]
     left_out = {
-        "trees": len(trees) - len(shown),
+        "trees": len(rest),
         "flagged": sum(not tree["named"] for tree in flagged[MOST_FLAGGED:]),
-        "usd": _usd(trees) - _usd(shown),
+        **sum_of(rest),
     }
     return shown, left_out
 
 
 def key_of(row: Row) -> Key:
     return row["trace_id"], row["tree_id"]
-
-
-def _usd(trees: list[Row]) -> Decimal:
-    return Decimal(sum(tree["usd"] or 0 for tree in trees))
 
 
 def _add_cards(model: Model, trees: list[Row]) -> None:

@@ -22,6 +22,7 @@ def write_inputs(folder):
     crowd = stream.at("2026-05-10T00:00:00").tree("crowd", maxFanOut=99, maxTotalIterations=99)
     for n in range(45):
         crowd.child(f"worker{n}").call(0.01).end()
+    crowd.child("quitter", description="Count the widgets").call(0.001).end(outcome="failed")
     crowd.child("culprit", grants=["tool:*"]).end()
     crowd.end()
     first = len(stream.records)
@@ -49,7 +50,9 @@ def report(tmp_path_factory):
     folder = tmp_path_factory.mktemp("report")
     write_inputs(folder / LONG_FOLDER)
     (folder / "prices.toml").write_text(PRICES)
+    (folder / "owners.csv").write_text("project,owner\napp,Platform\n")
     words = [folder / LONG_FOLDER, "--prices", folder / "prices.toml", "-o", folder / "r.html"]
+    words += ["--owners", folder / "owners.csv"]
     result = CliRunner().invoke(cli, ["report", *map(str, words)], catch_exceptions=False)
     assert result.exit_code == 0, result.output
     return folder / "r.html"
@@ -75,6 +78,25 @@ def card_of(page, words):
     card = page.locator(link.get_attribute("href"))
     link.click()
     return card
+
+
+def test_it_opens_with_what_explain_says_and_marks_what_is_not_sure(desktop, report, run):
+    words = [report.parent / LONG_FOLDER, "--prices", report.parent / "prices.toml"]
+    headline = run("explain", *words).stdout.splitlines()[0]
+    assert desktop.inner_text("main").splitlines()[0] == headline
+    assert headline.startswith("At least $1,234.97")
+    owners = desktop.locator("#spend .table", has_text="By owner").locator("tbody tr")
+    assert [" ".join(row.split()) for row in owners.all_inner_texts()] == [
+        "(no owner) 62 ≥ $1,234.96",
+        "Platform 4 $0.008",
+    ]
+
+
+def test_a_drivers_place_leads_to_its_agent_by_title_however_cheap(desktop):
+    desktop.locator("#drivers a", has_text="quitter: Count the widgets").click()
+    assert "Count the widgets" in desktop.inner_text(".tree .marked")
+    desktop.go_back()
+    desktop.wait_for_selector("#drivers .marked:focus")
 
 
 def test_a_bar_is_one_month_wide_and_an_unpriced_month_is_marked(desktop):
