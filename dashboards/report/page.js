@@ -21,7 +21,7 @@ function goTo(hash) {
   if (!row && !card) return;
   card?.classList.remove("folded");
   if (row) {
-    Table.all.get(row.closest(".table")).reveal(row);
+    Table.all.get(row.closest(".table"))?.reveal(row);
     row.classList.add("marked");
   }
   if (card) drawCharts([card]);

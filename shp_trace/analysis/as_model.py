@@ -71,7 +71,7 @@ def _swaps(model: Model, as_model: Mapping[str, str]) -> pa.Table:
         "WHERE model IS NOT NULL"
     )
     names = sorted({row["model"] for row in used})
-    new_names = {}
+    new_names: dict[str, str] = {}
     # The last to fit a model wins, so a name outranks a pattern.
     for old in sorted(as_model, key=lambda old: ("*" not in old, len(old))):
         fitting = [name for name in names if _is_called(name, old)]
