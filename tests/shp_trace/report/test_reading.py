@@ -112,7 +112,7 @@ def test_a_charts_figures_can_be_read_by_keyboard(desktop):
     desktop.locator("#over-time summary").press("Enter")
     rows = desktop.locator("#over-time tbody tr").all_inner_texts()
     assert [" ".join(row.split()) for row in rows[:2]] == [
-        "2025-01 child $1,234.50 1 $1,234.50",
+        "2025-01 (no owner) $1,234.50 1 $1,234.50",
         "2025-09 1 unknown",
     ]
     card = card_of(desktop, "dear")
