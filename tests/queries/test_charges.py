@@ -28,6 +28,29 @@ def test_a_request_with_no_answer_is_unknown_up_to_its_hold(ask, run, stream, sa
     assert "1 call of unknown cost, at most $0.05" in run("summary", *saved()).stdout
 
 
+def test_a_failed_request_is_free_only_with_a_status_that_says_so(ask, stream, saved):
+    free = [400, 401, 429, 500, 503, 529]
+    for status in [*free, None, 200, 408, 499, 502, 504, 520, 524]:
+        stream.turn().call(answered=False, model=str(status))
+        ids = {name: value for name, value in stream.records[-1].items() if name.endswith("Id")}
+        stream.add("error", ids, {"statusCode": status})
+    unknown = [row["model"] for row in ask("spend", *saved(), "--by", "model")]
+    assert sorted(unknown) == ["200", "408", "499", "502", "504", "520", "524", "None"]
+
+
+def test_a_turns_stated_cost_counts_once_for_all_its_calls(ask, stream, saved):
+    turn = stream.turn().call(0.25).call(None)
+    stream.add("final", turn.ids, {"costUSD": 1})
+    summary = ask("summary", *saved())
+    assert (summary["total_usd"], summary["calls"], summary["certainty"]) == (1, 2, "exact")
+
+
+def test_what_a_child_states_beyond_its_calls_is_unknown(ask, stream, saved):
+    stream.tree().child().call(0.25).end(costUSD=1)
+    summary = ask("summary", *saved())
+    assert (summary["total_usd"], summary["unknown_max_usd"]) == (Decimal("0.25"), Decimal("0.75"))
+
+
 def test_spend_that_the_ledger_states_and_the_input_lacks_is_unknown(ask, stream, saved):
     tree = stream.tree()
     tree.child("kept").call().end()

@@ -6,7 +6,7 @@ import shp_trace
 from shp_trace.core.writer import timestamp
 from shp_trace.engine import catalog
 from tests.support.agents import write_prices
-from tests.support.streams import GRANTS, GUARDS, Stream, one_call, write_lines
+from tests.support.streams import GRANTS, GUARDS, Stream, new_id, one_call, write_lines
 
 SCENARIOS = []
 TOKEN = "ghp_" + "a" * 36
@@ -62,6 +62,23 @@ def model(stream, guilty):
 @scenario("denied_but_executed")
 def denied(stream, guilty):
     stream.tree().child().tool(policy="denied", code="policy_deny", executed=guilty)
+
+
+@scenario("denied_but_executed")
+def vetoed(stream, guilty):
+    child = stream.tree().child().tool()
+    ids = child.ids | {"spanId": new_id(), "parentSpanId": stream.records[-1]["spanId"]}
+    stream.add("tool.decision", ids, {"phase": "Pre" if guilty else "Post", "decision": "deny"})
+
+
+@scenario("over_budget")
+def allowance_past_the_limit(stream, guilty):
+    stream.tree().child(allowanceUSD=0.5).call(0.25 + guilty * 1e-9)
+
+
+@scenario("over_iterations")
+def iterations_past_the_limit(stream, guilty):
+    stream.tree(maxChildIterations=2 - guilty).child().call().call()
 
 
 @scenario("over_budget")
@@ -129,6 +146,13 @@ def start(stream, guilty):
     tree.child() if guilty else tree.refuse(code="deadline")
 
 
+@scenario("after_deadline")
+def tool_under_a_parents_deadline(stream, guilty):
+    child = stream.tree().child(deadline=timestamp(stream.now + 10 * 10**9)).child()
+    stream.now += 9 * 10**9 * guilty
+    child.tool()
+
+
 @scenario("outlived_parent")
 def late(stream, guilty):
     parent = stream.tree().child()
@@ -150,6 +174,11 @@ def busy(stream, guilty):
     (tree.refuse() if guilty else tree.refuse() and tree.child()).call()
 
 
+@scenario("work_under_refusal")
+def paid(stream, guilty):
+    stream.tree().refuse(costUSD=0.5 * guilty)
+
+
 @scenario("child_cost")
 def understated(stream, guilty):
     stream.tree().child().call().call().end(costUSD=0.004 - guilty * 1e-9)
@@ -165,6 +194,11 @@ def ledger(stream, guilty):
     tree = stream.tree()
     tree.child().call().end(outcome="failed")
     tree.end(totalUSD=0 if guilty else 0.002)
+
+
+@scenario("ledger_total")
+def ledger_overstated(stream, guilty):
+    stream.tree().end(totalUSD=0.5 * guilty)
 
 
 @scenario("price_drift", "warning")

@@ -6,7 +6,7 @@ import pytest
 
 import shp_trace
 from tests.support.agents import write_prices
-from tests.support.streams import write_json_lines
+from tests.support.streams import Stream, one_call, write_json_lines, write_lines
 from tests.support.transcripts import Thread, spawn
 
 ID = "chatcmpl-9f8e7d6c5b4a39281706f5e4"
@@ -115,3 +115,38 @@ def test_a_skipped_line_makes_its_file_and_the_total_a_lower_bound(tmp_path):
     with shp_trace.load(tmp_path, prices=write_prices(tmp_path)) as analysis:
         tables = analysis.summary(), analysis.spend("model")
         assert [table["certainty"].to_pylist() for table in tables] == [["at_least"]] * 2
+
+
+def total(analysis):
+    (row,) = analysis.summary().to_pylist()
+    return row["total_usd"], row["calls"], row["certainty"]
+
+
+def test_of_two_copies_the_fuller_counts(tmp_path):
+    with load(tmp_path, [call(0, got=7, responseId=ID), call(1, responseId=ID)]) as analysis:
+        assert total(analysis) == (Decimal("0.002"), 1, "exact")
+
+
+def test_what_a_ledger_paid_outranks_a_fuller_copy_and_is_never_a_copy_itself(tmp_path):
+    stream = Stream()
+    for by in "ab":
+        one_call(stream.at("2026-05-01T00:00:00"), 0.5, responseId=ID, instrumentation=by)
+    stream.write(tmp_path / "events.jsonl")
+    load(tmp_path, [call(got=200, responseId=ID)]).close()
+    with shp_trace.load(tmp_path, prices=write_prices(tmp_path)) as analysis:
+        assert total(analysis) == (1, 2, "exact")
+
+
+def test_the_request_of_a_copy_is_not_left_unanswered(tmp_path, stream):
+    for _ in range(2):
+        stream.turn().call(responseId=ID)
+    with shp_trace.load(stream.write(tmp_path / "events.jsonl")) as analysis:
+        assert total(analysis) == (Decimal("0.002"), 1, "exact")
+
+
+def test_a_second_copy_of_a_file_and_its_conversion_add_nothing(run, tmp_path, stream):
+    path = one_call(stream).write(tmp_path / "events.jsonl")
+    write_lines(tmp_path / "longer.jsonl", one_call(stream, 0.5).lines())
+    run("convert", path, "-o", tmp_path / "traces.json")
+    with shp_trace.load(tmp_path) as analysis:
+        assert total(analysis) == (Decimal("0.502"), 2, "exact")

@@ -66,6 +66,20 @@ def test_sql_and_python_agree_on_each_price_and_doubt_and_the_kinds_add_up(
         assert call["cache_read_tokens"] or not call["cache_read_usd"]
 
 
+def test_a_call_at_the_edge_of_a_date_or_a_tier_has_one_price(stream, tmp_path):
+    dated = "[[m]]\ninput = 1\noutput = 0\n[[m]]\nfrom = 2026-04-01\ninput = 2\noutput = 0\n"
+    (tmp_path / "p.toml").write_text(dated)
+    child = stream.tree().child()
+    for time in ("2026-03-31T23:59:58", "2026-03-31T23:59:59"):  # Each is answered a second later.
+        stream.at(time)
+        child.call(None, model="m")
+    for tokens in (200_000, 200_001):
+        child.call(None, model="gemini-2.5-pro", promptTokens=tokens, completionTokens=0)
+    with shp_trace.load(stream.write(tmp_path / "e.jsonl"), prices=tmp_path / "p.toml") as loaded:
+        charged = loaded.sql("SELECT usd FROM charges ORDER BY line")["usd"].to_pylist()
+    assert charged == [Decimal(usd) for usd in ("0.001", "0.002", "0.25", "0.5000025")]
+
+
 def test_focus_tells_the_list_cost_from_the_billed_one(run, stream, tmp_path):
     (tmp_path / "p.toml").write_text("discount = 0.2\n[m]\ninput = 1\noutput = 10\n")
     stream.tree().child().call(None, model="m").call("0.5", model="m")

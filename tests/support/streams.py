@@ -55,6 +55,12 @@ class Stream:
         )
         return tree
 
+    def turn(self):
+        """Begin a turn outside any ledger, as ShellPilot does."""
+        ids = {"traceId": new_id(32), "spanId": new_id(), "runId": new_id(32), "treeId": None}
+        self.add("turn.start", ids, {"model": "test-model"})
+        return Agent(self, ids, None, None)
+
     def lines(self):
         prev, lines = "", []
         for record in self.records:

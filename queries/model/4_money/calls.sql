@@ -2,8 +2,11 @@
 WITH answers AS (
     SELECT trace, span
     FROM placed
-    -- A gateway's 502 or 504 does not say that the model did no work.
-    WHERE type = 'usage' OR (type = 'error' AND status_code NOT IN (502, 504))
+    -- Only a refusal, or the server's own 500 or 503, says that the model did no work.
+    WHERE type = 'usage' OR (type = 'error' AND status_code IN (
+        301, 302, 307, 308, 400, 401, 402, 403, 404, 405, 409, 410, 411, 413, 414, 415, 421, 422,
+        429, 431, 500, 501, 503, 529
+    ))
 ),
 pending AS (
     SELECT max(p.event_id) AS event_id
