@@ -23,7 +23,8 @@ class Edit(NamedTuple):
     file: Path
     old: str
     new: str
-    tests: list[str]
+    tests: str
+    keyword: str
 
     def __str__(self):
         return f"{self.file}\n- {self.old}\n+ {self.new}"
@@ -61,9 +62,9 @@ def python_mutants():
 def edits(words):
     """Make each edit in a copy of the checkout, where the tests on samples skip."""
     every = (
-        Edit(Path(group["folder"], file), old, new, group["tests"])
+        Edit(Path(group["folder"], file), old, new, group["tests"], keyword)
         for group in listed("edits")
-        for file, old, new in group["changes"]
+        for file, old, new, keyword in group["changes"]
     )
     chosen = [edit for edit in every if not words or any(word in str(edit) for word in words)]
     yield from (("out of date", edit) for edit in chosen if not edit.applies())
@@ -74,7 +75,7 @@ def edits(words):
         shutil.copytree(ROOT, copy, ignore=shutil.ignore_patterns(".*", "__pycache__", "demo"))
         for data in ("queries", "dashboards"):  # Or the installed ones would be read.
             (copy / "shp_trace" / data).symlink_to(copy / data)
-        clean = pytest(copy, sorted({test for edit in chosen for test in edit.tests}))
+        clean = pytest(copy, chosen)
         if clean.returncode:
             sys.exit(f"{clean.stdout}\nThe tests that the edits name fail with no edit made.")
         yield from ((fate_of(edit, copy), edit) for edit in chosen)
@@ -85,7 +86,7 @@ def fate_of(edit, copy):
     text = path.read_text()
     path.write_text(text.replace(edit.old, edit.new))
     try:
-        ran = pytest(copy, edit.tests)
+        ran = pytest(copy, [edit])
     finally:
         path.write_text(text)
     # Any test fails on SQL that cannot run, and that shows nothing.
@@ -94,8 +95,10 @@ def fate_of(edit, copy):
     return {0: "survived", 1: "caught"}.get(ran.returncode, "not run")
 
 
-def pytest(folder, tests):
-    command = [sys.executable, "-m", "pytest", "-x", "-q", "--tb=line", *tests]
+def pytest(folder, edits):
+    tests = sorted({edit.tests for edit in edits})
+    keywords = " or ".join(f"({edit.keyword})" for edit in edits)
+    command = [sys.executable, "-m", "pytest", "-x", "-q", "--tb=line", "-k", keywords, *tests]
     return subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=EDIT_SEC)
 
 
