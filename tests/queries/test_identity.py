@@ -42,6 +42,11 @@ CASES = {
         2,
         [call(responseId="a1", requestId="req_1"), call(responseId="a2", requestId="req_1")],
     ),
+    "a request id that several responses share ties nothing": (
+        3,
+        [seen("a", n, responseId=f"{ID}{n}", requestId="req_1") for n in (0, 9)]
+        + [seen("b", 30, 400, requestId="req_1")],
+    ),
     "two writers count the cache differently": (
         1,
         [seen("a", 0, 400, responseId=ID), seen("b", 0, 1000, responseId=ID)],
@@ -129,12 +134,12 @@ def test_of_two_copies_the_fuller_counts(tmp_path):
 
 def test_what_a_ledger_paid_outranks_a_fuller_copy_and_is_never_a_copy_itself(tmp_path):
     stream = Stream()
-    for by in "ab":
-        one_call(stream.at("2026-05-01T00:00:00"), 0.5, responseId=ID, instrumentation=by)
+    for by, id in (("a", ID), ("b", ID), ("c", None)):
+        one_call(stream.at("2026-05-01T00:00:00"), 0.5, responseId=id, instrumentation=by)
     stream.write(tmp_path / "events.jsonl")
     load(tmp_path, [call(got=200, responseId=ID)]).close()
     with shp_trace.load(tmp_path, prices=write_prices(tmp_path)) as analysis:
-        assert total(analysis) == (1, 2, "exact")
+        assert total(analysis) == (Decimal("1.5"), 3, "exact")
 
 
 def test_the_request_of_a_copy_is_not_left_unanswered(tmp_path, stream):

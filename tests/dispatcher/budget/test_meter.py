@@ -4,7 +4,7 @@ import pytest
 
 from dispatcher import Limits, Stop
 from dispatcher.base.cancellation import Cancellation
-from dispatcher.budget.calls import Bound, Receipt
+from dispatcher.budget.calls import Bound, Charge, Receipt
 from dispatcher.budget.ledger import Ledger
 from dispatcher.budget.meter import Meter
 from dispatcher.budget.pricing import Pricing
@@ -12,7 +12,7 @@ from shp_trace.core.prices import Prices
 from shp_trace.core.usage import Usage
 
 RATES = "input = 1\noutput = 10\n"
-PRICES = f"[m]\n{RATES}context_window = 50000\n[other]\n{RATES}"
+PRICES = f"[m]\n{RATES}context_window = 50000\n[other]\n{RATES}[free]\ninput = 0\noutput = 0\n"
 CAP, TEMPLATE, WINDOW = 100, 1024, 50_000
 BODY = b"<" + b"x" * 998 + b">"
 
@@ -108,6 +108,7 @@ def test_hidden_input_with_no_known_window_is_refused(calls, bound, what):
     with pytest.raises(Stop, match="context_window") as stop:
         calls.make(model="other", **bound)
     assert (stop.value.code, stop.value.asked) == ("unbounded_input", what)
+    assert stop.value.limit == "input of a known size"
     assert (calls.ledger.total.held_nano, calls.ledger.total.iterations) == (0, 0)
 
 
@@ -141,3 +142,14 @@ def test_a_call_is_booked_at_what_is_proven_or_else_at_its_most(calls, receipt, 
 def test_a_bill_above_its_hold_is_named_once(calls, got, unbounded, named):
     calls.make(billed(1000 + TEMPLATE, got), unbounded=unbounded)
     assert calls.meter.unbounded == named
+
+
+def test_an_unknown_bill_for_a_free_model_is_at_most_nothing(calls):
+    calls.make(Receipt(), model="free")
+    assert calls.charge == Charge(0, known=False)
+
+
+def test_a_speed_with_no_rate_is_booked_at_the_hold_and_named(calls):
+    calls.make(Receipt(usage=Usage(9000, 10, speed="fast")))
+    assert calls.charge == Charge(calls.hold.nano, known=False)
+    assert calls.meter.unbounded == {"a bill for m at a speed that has no rate"}

@@ -190,3 +190,29 @@ def test_the_guards_text_depends_on_meaning_and_not_on_order(tmp_path):
     assert text("Read(a)", "Shell(ls)") == text("shell(ls)", "Read(./a)")
     others = [text("!Read(a)"), text("Read(a)", base=tmp_path / "b")]
     assert text("Read(a)") not in [*others, text("Read(a)", profile="RestrictedUnattended")]
+
+
+def test_the_guards_text_is_the_one_that_streams_hold():
+    policy = ToolPolicy("Read(/é)")
+    assert policy.describe() == 'policy:{"profile":"Legacy","rules":["Read(/é)"]}'
+    assert repr(policy) == "ToolPolicy(['Read(/é)'], profile='Legacy')"
+
+
+@pytest.mark.parametrize(
+    ("access", "ending"),
+    [
+        (Access("Shell", "ls | wc"), "no '|' in a command, even in quotes."),
+        (Access("Shell", "ls -R"), "The rule !Shell(ls -R) denies this."),
+        (Access("Shell", "rm"), "allows this. It allows Shell(ls), Shell(pwd)."),
+        (Access("Read", "/a"), "No Read rule of the tool policy allows this."),
+    ],
+)
+def test_a_denial_tells_the_model_why(access, ending):
+    with pytest.raises(Denied) as denied:
+        ToolPolicy(["Shell(ls)", "Shell(pwd)", "!Shell(ls -R)", "Tool(a)"]).check(access)
+    assert denied.value.reason.endswith(ending)
+
+
+def test_a_wider_rule_is_found_behind_one_that_needs_no_proof():
+    child = ToolPolicy(["!Shell(ls -R)", "Shell(ls)", "Shell(rm)"])
+    assert ToolPolicy(["Shell(ls)"]).first_rule_outside(child) == "Shell(rm)"

@@ -225,6 +225,7 @@ def test_async_code_that_hangs_is_ended_by_cancellation(child, where):
     options = {"cancellation": token}
     *_, results = child(calling(name), [hangs, echo], options, **guards.get(where, {}))
     assert (ended, results[0]["failed"]) == ([], True)
+    assert "TypeError" not in results[0]["preview"]
 
 
 def test_an_awaited_call_runs_on_the_callers_loop_and_ends_with_its_task(child):
@@ -241,7 +242,7 @@ def test_an_awaited_call_runs_on_the_callers_loop_and_ends_with_its_task(child):
         await asyncio.wait_for(started.wait(), 5)
         task.cancel()
         await asyncio.wait([task])
-        assert seen == [asyncio.get_running_loop()]
+        assert (task.cancelled(), seen) == (True, [asyncio.get_running_loop()])
 
     assert child(invoker, [hangs])[3][0]["failed"]
 
