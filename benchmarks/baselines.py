@@ -17,12 +17,12 @@ def sdk_spans(traces: str, count: str = "50000") -> float:
     from opentelemetry.sdk.trace import ReadableSpan
     from opentelemetry.trace import SpanContext
 
-    from shp_trace.readers.traces.documents import attributes_of
+    from shp_trace.readers.traces.decoders.otlp_json import attributes_in
 
     with Path(traces).open() as file:
         requests = (json.loads(line)["resourceSpans"][0]["scopeSpans"][0] for line in file)
         spans = islice((span for request in requests for span in request["spans"]), int(count))
-        given = [(span, attributes_of(span)) for span in spans]
+        given = [(span, attributes_in(span["attributes"])) for span in spans]
     resource, started = TracerProvider().resource, time.perf_counter()
     for first in range(0, len(given), 512):
         batch = [

@@ -11,14 +11,15 @@ from typing import Any
 from dispatcher.budget.calls import Receipt
 from dispatcher.models.api import Json, part, plain
 from shp_trace.core.money import NANO_PER_USD
-from shp_trace.core.usage import BadUsage, Reading, anthropic_usage, gemini_usage, openai_usage
-
-# Each of these turns a request away at the door. Any other status, 408, 500 and 524 among them,
-# can come from a proxy that gave up on a model which went on working.
-_TURNED_AWAY = frozenset(
-    {301, 302, 307, 308, 400, 401, 402, 403, 404, 405, 409, 410, 411, 413, 414, 415, 421, 422, 429}
-    | {431, 501, 529}
+from shp_trace.core.usage import (
+    TURNED_AWAY,
+    BadUsage,
+    Reading,
+    anthropic_usage,
+    gemini_usage,
+    openai_usage,
 )
+
 _BUSY = re.compile("overloaded|loading model", re.IGNORECASE)
 _NEVER_SENT = {"ConnectError", "ConnectTimeout", "PoolTimeout", "UnsupportedProtocol"}
 _CONTEXT = {
@@ -65,7 +66,7 @@ def status_in(reply: Any) -> int | None:
 
 def read_status(status: int, text: str) -> Receipt:
     """Read an HTTP error. It is free only if it proves that no model worked."""
-    free = status in _TURNED_AWAY or (status == 503 and bool(_BUSY.search(text)))
+    free = status in TURNED_AWAY or (status == 503 and bool(_BUSY.search(text)))
     free = free and "content_filter" not in text  # Azure bills a prompt that it has filtered.
     return Receipt(free=free, status=status, error_code=f"http_{status}", message=text)
 

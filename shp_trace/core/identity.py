@@ -1,12 +1,21 @@
 """Ids and times for the records that we derive from other programs' logs."""
 
+import re
 from datetime import UTC, datetime
 from hashlib import blake2b
+
+_HEX_ID = re.compile(r"[0-9a-f]{32}")
 
 
 def derived_id(key: str, digits: int = 16) -> str:
     """Give the same hex id for the same key, on every machine and in every release."""
     return blake2b(key.encode(errors="replace"), digest_size=digits // 2).hexdigest()
+
+
+def conversation_trace_id(id: str) -> str:
+    """A conversation whose id is a UUID keeps it, so that users know it again."""
+    plain = id.replace("-", "").lower()
+    return plain if _HEX_ID.fullmatch(plain) else derived_id(id, 32)
 
 
 def timestamp(ns: int | None) -> str | None:

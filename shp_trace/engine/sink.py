@@ -1,7 +1,6 @@
 """The one Sink: turns what readers find into the events of a stream, as Arrow columns."""
 
 import json
-import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -14,7 +13,7 @@ import pyarrow as pa
 from msgspec import to_builtins
 
 from shp_trace.core.access_fields import access_fields
-from shp_trace.core.identity import derived_id
+from shp_trace.core.identity import conversation_trace_id, derived_id
 from shp_trace.core.redaction import SECRET_HINT, secrets_in
 from shp_trace.core.resources import path_in
 from shp_trace.core.schema import COUNTS
@@ -31,7 +30,6 @@ _BATCH_ROWS, _BATCH_LINES, _BATCH_BYTES = 20_000, 8192, 16 * 2**20
 _EVENTS_PER_PART = 1024
 _PREVIEW_CHARS = 200
 _STEP = 10**11  # More than any time in seconds, so that a flag outweighs a time.
-_HEX_ID = re.compile("[0-9a-f]{32}")
 _COUNTS = frozenset(COUNTS)
 _LAYOUTS = {"records": batches.RECORDS, "problems": batches.PROBLEMS, "held": batches.HELD_SPANS}
 
@@ -55,10 +53,9 @@ class ArrowSink:
         self.trace("")
 
     def conversation(self, id: str, ended_ns: int = 0, forked: bool = False) -> None:
-        plain = id.replace("-", "").lower()
-        trace = self._trace = plain if _HEX_ID.fullmatch(plain) else derived_id(id, 32)
         self._first_uses.clear()
-        self._conversation = None if trace == plain else id
+        trace = self._trace = conversation_trace_id(id)
+        self._conversation = None if trace == id.replace("-", "").lower() else id
         self._span: Callable[[str], str] = lambda key: derived_id(f"{trace}:{key}")
         self._agent_span: Callable[[str], str] = lru_cache(None)(
             lambda key: derived_id(f"{trace}:agent:{key}")
@@ -80,7 +77,7 @@ class ArrowSink:
             # Redacted before it is cut, since part of a secret would not be known for one.
             "title": as_title(secrets_in(agent.title or agent.description, set())),
             "description": agent.description,
-            "conversationId": None if agent.parent else self._conversation,
+            "conversationId": agent.conversation or (None if agent.parent else self._conversation),
             "project": agent.project,
             "folder": agent.folder and path_in(None, agent.folder),
             "labels": json.dumps(agent.labels) if agent.labels else None,
@@ -88,8 +85,9 @@ class ArrowSink:
             "guards": None if agent.guards is None else json.dumps(sorted(agent.guards)),
             "prompt": agent.prompt if self._content else None,
         }
+        is_span = self._preference is None
         final = {
-            "agent": agent.name if agent.child else None,
+            "agent": agent.name if agent.child or is_span else None,
             "outcome": agent.outcome,
             "code": agent.code,
             "reason": agent.reason,

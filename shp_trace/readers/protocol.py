@@ -136,6 +136,8 @@ class Agent(Struct, gc=False):
     """The short name that the program logged, and never the prompt. `description` stands in."""
     folder: str | None = None
     """The working folder that it started in, where a policy's relative rules start."""
+    conversation: str | None = None
+    """Its program's id, for the top agent of a trace that has an id of its own."""
 
 
 class Call(Struct, gc=False):

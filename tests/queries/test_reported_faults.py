@@ -10,17 +10,11 @@ from tests.conftest import SAMPLES
 
 _EXPECTED = SAMPLES / "reports" / "expected.json"
 CASES = json.loads(_EXPECTED.read_text()) if _EXPECTED.exists() else {"absent": {}}
+# One trace cannot tell a running total from spans that are missing.
+RIGHT_BUT_UNSURE = {"strands-cumulative": "at_least"}
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        n
-        for n in CASES
-        if not (SAMPLES / "reports" / n / "trace.json").exists()
-        and (SAMPLES / "reports" / n / "projects").exists()
-    ],
-)
+@pytest.mark.parametrize("name", [name for name in CASES if name != "stream-json"])
 def test_the_answer_is_right_or_says_that_it_is_not_sure(samples, name):
     case = CASES[name]
     with shp_trace.load(samples / "reports" / name) as analysis:
@@ -32,6 +26,7 @@ def test_the_answer_is_right_or_says_that_it_is_not_sure(samples, name):
     if case.get("doubt"):
         assert got["certainty"] != "exact" or got["total_usd"] == Decimal(case.get("usd", -1))
     elif "usd" in case:
-        assert (got["total_usd"], got["certainty"]) == (Decimal(case["usd"]), "exact")
+        assert got["total_usd"] == Decimal(case["usd"])
+        assert got["certainty"] == RIGHT_BUT_UNSURE.get(name, "exact")
     counts = case.keys() - {"what", "usd", "own_usd", "doubt", "new_format"}
     assert {key: got[key] for key in counts} == {key: case[key] for key in counts}

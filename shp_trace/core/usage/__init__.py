@@ -4,9 +4,10 @@ from shp_trace.core.usage.anthropic import anthropic_usage
 from shp_trace.core.usage.counts import Usage, reconciled, stated
 from shp_trace.core.usage.gemini import gemini_usage
 from shp_trace.core.usage.openai import openai_usage
-from shp_trace.core.usage.reading import BadUsage, Reading, Step
+from shp_trace.core.usage.reading import TURNED_AWAY, BadUsage, Reading, Step
 
 __all__ = [
+    "TURNED_AWAY",
     "BadUsage",
     "Reading",
     "Step",

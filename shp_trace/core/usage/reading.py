@@ -10,6 +10,12 @@ from shp_trace.core.errors import InputError
 from shp_trace.core.usage.counts import Usage
 
 MAX_COUNT = 10**11
+# Each of these turns a request away at the door. Any other status, 408, 500 and 524 among them,
+# can come from a proxy that gave up on a model which went on working.
+TURNED_AWAY = frozenset(
+    {301, 302, 307, 308, 400, 401, 402, 403, 404, 405, 409, 410, 411, 413, 414, 415, 421, 422, 429}
+    | {431, 501, 529}
+)
 Count = Annotated[int, Meta(ge=0, lt=MAX_COUNT)] | None
 Json = Mapping[str, Any]
 _Shape = TypeVar("_Shape")

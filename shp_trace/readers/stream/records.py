@@ -83,8 +83,8 @@ def check_numbers(data: dict[str, Any]) -> list[tuple[str, str]]:
     return problems
 
 
-def _fault(data: dict[str, Any], name: str, most: int, whole: bool) -> str | None:
-    value = data[name]
+def fault_in(value: Any, most: int, whole: bool) -> str | None:
+    """Say why a number, which may be written as text, cannot be true."""
     if isinstance(value, str):
         with suppress(ValueError):
             value = float(value)
@@ -94,7 +94,12 @@ def _fault(data: dict[str, Any], name: str, most: int, whole: bool) -> str | Non
         return "negative"
     if value >= most:
         return "too large to be true"
-    if whole and value % 1:
-        return "not a whole number"
+    return "not a whole number" if whole and value % 1 else None
+
+
+def _fault(data: dict[str, Any], name: str, most: int, whole: bool) -> str | None:
+    if fault := fault_in(data[name], most, whole):
+        return fault
+    value = float(data[name]) if isinstance(data[name], str) else data[name]
     data[name] = int(value) if whole else value
     return None

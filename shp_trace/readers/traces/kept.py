@@ -1,7 +1,7 @@
 """All that reading may need of a span or a log record. `receive` drops the rest unwritten.
 
-Whatever a dialect reads must be named here. A test compares the answers from the samples with
-those from what is kept of them.
+What a dialect lists is kept by that. Whatever else it reads must be named here. A test compares the
+answers from the samples with those from what is kept of them.
 """
 
 import json
@@ -16,14 +16,19 @@ from typing import Any
 import msgspec
 
 from shp_trace.core import attributes as ours
-from shp_trace.core.accesses import Access, accesses_of
+from shp_trace.core.accesses import Access
 from shp_trace.core.redaction import secrets_in
 from shp_trace.core.schema import CONTENT
 from shp_trace.core.shellpilot_attributes import WITH_CONTENT
 from shp_trace.readers.stream.shellpilot import accesses_of_call, classify
-
-ACCESSES = "shp.received.accesses"
-"""Stands in for a tool's arguments: what they touched, with each command as its outline."""
+from shp_trace.readers.traces import facts
+from shp_trace.readers.traces.conventions import facts_of
+from shp_trace.readers.traces.dialects import DIALECTS
+from shp_trace.readers.traces.dialects.claude_code import EVENT_PREFIX
+from shp_trace.readers.traces.dialects.openai_agents import CONTRIB, DESCRIPTION
+from shp_trace.readers.traces.span import MISSHAPEN, Span
+from shp_trace.readers.traces.touched import ACCESSES, touched_by, without_content
+from shp_trace.readers.traces.usage import BadNumber
 
 
 class Keep(Enum):
@@ -39,6 +44,16 @@ def _globs(names: str) -> re.Pattern[str]:
     return re.compile("|".join(map(translate, names.split())))
 
 
+def _stating(*wanted: str) -> set[str]:
+    listed = (each.names.get(fact, "") for each in DIALECTS.values() for fact in wanted)
+    return set(" ".join(listed).split())
+
+
+_LISTED = {
+    *(key for each in DIALECTS.values() for key in each.roles),
+    *_stating("model", "provider", "response_id", "request_id", "service_tier", "asked_tier"),
+    *_stating("speed", "region", "agent", "title", "conversation", "tool", "call_id", "failed"),
+}
 _WHOLE = _globs("""
     shp.* shellpilot.* service.name service.namespace service.version service.instance.id
     deployment.environment deployment.environment.name telemetry.sdk.name telemetry.sdk.language
@@ -48,32 +63,24 @@ _WHOLE = _globs("""
     event.timestamp http.request.method http.route mcp.method.name mcp.protocol.version
     jsonrpc.request.id
 
-    gen_ai.operation.name gen_ai.system gen_ai.provider.name gen_ai.conversation.id
-    gen_ai.request.model gen_ai.response.model gen_ai.response.id gen_ai.request.id
-    gen_ai.response.finish_reasons gen_ai.output.type gen_ai.agent.name gen_ai.agent.id
-    gen_ai.agent.call.id gen_ai.workflow.name gen_ai.tool.name gen_ai.tool.type gen_ai.tool.status
-    gen_ai.tool.call.id gen_ai.task.id gen_ai.task.kind gen_ai.task.status gen_ai.task.parent.id
-    gen_ai.transfer.mode gen_ai.transfer.target.name gen_ai.handoff.from_agent
-    gen_ai.handoff.to_agent gen_ai.usage.cost.currency gen_ai.usage.cost.source
-    gen_ai.guardrail.name *service_tier *inference_geo gen_ai.request.speed gen_ai.response.speed
-    anthropic.usage.speed anthropic.message.stop_reason
+    gen_ai.request.id gen_ai.response.finish_reasons gen_ai.output.type gen_ai.agent.id
+    gen_ai.agent.call.id gen_ai.tool.type gen_ai.tool.status gen_ai.task.id gen_ai.task.kind
+    gen_ai.task.status gen_ai.task.parent.id gen_ai.transfer.mode gen_ai.transfer.target.name
+    gen_ai.handoff.from_agent gen_ai.handoff.to_agent gen_ai.usage.cost.currency
+    gen_ai.usage.cost.source gen_ai.guardrail.name *service_tier *inference_geo
+    anthropic.message.stop_reason anthropic.provider
 
-    openinference.span.kind llm.model_name llm.provider llm.system llm.finish_reason
-    llm.request.type embedding.model_name agent.name tool.name tool.id tool_call.id graph.node.id
-    graph.node.parent_id graph.node.name
-    traceloop.span.kind traceloop.entity.name traceloop.entity.path traceloop.workflow.name
-    traceloop.association.properties.lc_agent_name traceloop.association.properties.ls_provider
-    traceloop.association.properties.ls_model_name traceloop.association.properties.ls_model_type
-    traceloop.association.properties.ls_integration traceloop.association.properties.langgraph_node
-    traceloop.association.properties.lc_tool_call_id
-    ai.operationId ai.model.id ai.model.provider ai.response.model ai.response.id
-    ai.response.finishReason ai.telemetry.functionId ai.toolCall.name ai.toolCall.id
-    mlflow.spanType mlflow.llm.model mlflow.llm.provider
-    logfire.span_type logfire.msg_template sdk_span_type agent_name model_name response_id name
+    llm.finish_reason tool_call.id graph.node.id graph.node.parent_id graph.node.name
+    traceloop.entity.path traceloop.workflow.name traceloop.association.properties.lc_agent_name
+    traceloop.association.properties.ls_provider traceloop.association.properties.ls_model_name
+    traceloop.association.properties.ls_model_type traceloop.association.properties.ls_integration
+    traceloop.association.properties.langgraph_node ai.operationId ai.response.finishReason
+    langfuse.observation.level logfire.span_type logfire.msg_template sdk_span_type response_id name
     from_agent to_agent pydantic_ai.tool.retry.cause gcp.vertex.agent.invocation_id
+    gcp.vertex.agent.event_id crew_key task_key smolagents.max_steps gen_ai.event.start_time
 
-    span.type model speed effort request_id client_request_id prompt.id agent_id parent_agent_id
-    agent_type subagent_type query_source query_source_safe tool_name tool_use_id decision source
+    span.type speed effort request_id client_request_id prompt.id agent_id parent_agent_id
+    agent_type subagent_type query_source query_source_safe tool_use_id decision source cache_ttl
     decision_type decision_source error_type stop_reason mcp_server_name mcp_tool_name app.version
 """)
 # Any name that may state usage is here, so that one which we do not know is still reported.
@@ -90,18 +97,24 @@ _CONTENT = {
 _PREVIEW, _REASON = WITH_CONTENT["preview"], WITH_CONTENT["reason"]
 _SHELLPILOT_PARTS = (_PREVIEW, _REASON, WITH_CONTENT["arguments"])
 
-_TOOL_NAMES = "gen_ai.tool.name tool.name ai.toolCall.name tool_name traceloop.entity.name".split()
-_ARGUMENTS = """gen_ai.tool.call.arguments ai.toolCall.args ai.toolCall.input tool_arguments
-    gcp.vertex.agent.tool_call_args tool_input input.value traceloop.entity.input full_command
-    file_path""".split()
+_ARGUMENTS = _stating("arguments")
+_ARGUMENTS |= {"input", "tool_input", "tool_parameters", "full_command", "file_path"}
+_TOOL_MARKS = {*_stating("tool"), "mlflow.spanType", "langfuse.observation.type", "name"}
 
 # JSON about a call, with its text inside. Only the keys below are kept of it.
 _ENVELOPES = """llm.invocation_parameters metadata response request_data response_data usage
     gen_ai.usage.raw ai.response.providerMetadata gcp.vertex.agent.llm_response
-    mlflow.chat.tokenUsage mlflow.llm.cost tool_parameters output.value""".split()
+    mlflow.chat.tokenUsage mlflow.llm.cost tool_parameters output.value mlflow.spanOutputs
+    langfuse.observation.usage_details langfuse.observation.cost_details
+    langfuse.observation.model.parameters""".split()
+# On any span but a model call's, these are the answer itself.
+_ANSWERS = {"output.value": "openinference.span.kind", "mlflow.spanOutputs": "mlflow.spanType"}
+_OF_MODELS = ("LLM", "CHAT_MODEL")
+_BILLED_ITEM = re.compile(r"(?:web_search|file_search|code_interpreter|image_generation)_call")
 _LABELS = """id model model_name modelVersion model_version responseId response_id object
     service_tier serviceTier speed inference_geo modality lc_agent_name langgraph_node ls_provider
-    ls_model_name ls_integration subagent_type mcp_server_name mcp_tool_name""".split()
+    ls_model_name ls_integration subagent_type mcp_server_name mcp_tool_name
+    stop_reason trafficType""".split()
 _CONTAINERS = "generations message kwargs response_metadata llm_output openai anthropic".split()
 _USAGE = re.compile("usage|tokens|cost", re.IGNORECASE)
 _LABEL = re.compile(r"[\w.:/@\[\]-]{1,200}")
@@ -110,16 +123,19 @@ _MOST_DEPTH = 12
 _NUMERAL = re.compile(r"-?\d{1,20}(?:\.\d{1,30})?(?:[eE][-+]?\d{1,3})?|[tT]rue|[fF]alse")
 _EVENT = re.compile(r"exception|(?:shp|shellpilot|gen_ai|claude_code|ai|tool)(?:\.\w{1,64}){1,5}")
 _CAUSE = re.compile(
-    r"(?:[\w.]{0,200}(?:Error|Exception|Exceeded|Triggered)|Guardrail tripwire triggered)\b"
+    r"(?:[\w.]{0,200}(?:Error|Exception|Exceeded|Triggered)"
+    r"|Guardrail tripwire triggered|Max turns exceeded)\b"
 )
 
 
 def rule_for(attribute: str) -> Keep:
+    if attribute == DESCRIPTION:
+        return Keep.PARTS
     if attribute in _ARGUMENTS or attribute in _ENVELOPES or attribute in _SHELLPILOT_PARTS:
         return Keep.PARTS
     if attribute in _CONTENT:
         return Keep.NOTHING
-    if _WHOLE.match(attribute):
+    if attribute in _LISTED or _WHOLE.match(attribute):
         return Keep.WHOLE
     return Keep.NUMBER if _NUMBER.match(attribute) else Keep.NOTHING
 
@@ -148,27 +164,21 @@ def parts_of(name: str, attributes: Mapping[str, Any]) -> dict[str, str]:
     """Give the attributes that stand in for the content of a span or event, redacted."""
     texts = {}
     for key in filter(attributes.get, _ENVELOPES):
-        # On any span but a model call's, this is the answer itself.
-        if key == "output.value" and attributes.get("openinference.span.kind") != "LLM":
+        if key in _ANSWERS and str(attributes.get(_ANSWERS[key])).strip('"') not in _OF_MODELS:
             continue
-        if part := _pruned(_decoded(attributes[key]), _roles_of(key)[2], _MOST_DEPTH):
+        whole = _decoded(attributes[key])
+        if part := _pruned(whole, _roles_of(key)[2], _MOST_DEPTH):
+            if isinstance(whole, dict) and (billed := _billed_items(whole.get("output"))):
+                part["output"] = billed
             # Labels need no escapes, so none can hide a secret.
             texts[key] = secrets_in(msgspec.json.encode(part).decode(), set())
-    if touched := [list(access[:3]) for access in _touched(name, attributes)]:
-        texts[ACCESSES] = json.dumps(secrets_in(touched, set()))
+    told = _of_tool(name, attributes)
+    texts |= {key: json.dumps(secrets_in(value, set())) for key, value in told.items() if value}
+    if attributes.get(DESCRIPTION) == CONTRIB:  # Any other is the user's own text.
+        texts[DESCRIPTION] = CONTRIB
     if _PREVIEW in attributes or _REASON in attributes:
         texts |= _of_shellpilot(attributes)
     return texts
-
-
-def accesses_in(attributes: Mapping[str, Any]) -> tuple[Access, ...] | None:
-    """Give what a tool call touched, if `receive` noted that in place of its arguments."""
-    rows = _decoded(attributes.get(ACCESSES))
-    is_sound = isinstance(rows, list) and all(
-        isinstance(row, list) and len(row) == 3 and all(isinstance(v, str | None) for v in row)
-        for row in rows
-    )
-    return tuple(Access(*row) for row in rows) if is_sound else None
 
 
 def _of_shellpilot(attributes: Mapping[str, Any]) -> dict[str, str]:
@@ -181,16 +191,43 @@ def _of_shellpilot(attributes: Mapping[str, Any]) -> dict[str, str]:
     return {key: secrets_in(text, set()) for key, text in texts.items() if isinstance(text, str)}
 
 
-def _touched(name: str, attributes: Mapping[str, Any]) -> tuple[Access, ...]:
+def _of_tool(name: str, attributes: Mapping[str, Any]) -> dict[str, Any]:
     if WITH_CONTENT["arguments"] in attributes:
-        return accesses_of_call({f: attributes.get(key) for f, key in WITH_CONTENT.items()})
-    tool = next(filter(None, map(attributes.get, _TOOL_NAMES)), None)
-    key = tool and next(filter(attributes.get, _ARGUMENTS), None)
-    if not (key and isinstance(tool, str)) or ours.RECORD_TYPES in attributes:
-        return ()
-    bare = {"full_command": "command", "file_path": "file_path"}
-    arguments = {bare[key]: attributes[key]} if key in bare else attributes[key]
-    return accesses_of("claude-code" if name.startswith("claude_code.") else None, tool, arguments)
+        call = {field: attributes.get(key) for field, key in WITH_CONTENT.items()}
+        return {ACCESSES: _rows(without_content(accesses_of_call(call)))}
+    if ours.RECORD_TYPES in attributes or not _may_be_a_tool(attributes):
+        return {}
+    given = {key: value for key, value in attributes.items() if value is not None}
+    if name.startswith("claude_code.") and "event.name" in given:
+        name = EVENT_PREFIX + name.removeprefix("claude_code.")
+    span = Span("", "", None, name, 0, 0, given)
+    with suppress(BadNumber, *MISSHAPEN):
+        if (found := facts_of(span)[0]).get("role") == facts.TOOL:
+            coworker = {"coworker": found["delegate"][:200]} if "delegate" in found else None
+            return {ACCESSES: _rows(touched_by(span, found, False)), "input.value": coworker}
+    return {}
+
+
+def _may_be_a_tool(attributes: Mapping[str, Any]) -> bool:
+    """Far quicker than asking the dialects, and most spans are none."""
+    return not _ARGUMENTS.isdisjoint(attributes) and not _TOOL_MARKS.isdisjoint(attributes)
+
+
+def _rows(accesses: tuple[Access, ...]) -> list[list[str | None]]:
+    return list(map(list, accesses))
+
+
+def _billed_items(output: Any) -> list[dict[str, Any]]:
+    """Of a reply's items, those for which the provider bills, with no more than shows that."""
+    items = (item for item in output if isinstance(item, dict)) if isinstance(output, list) else ()
+    billed = []
+    for item in items:
+        if _BILLED_ITEM.fullmatch(str(item.get("type"))):
+            action = item.get("action")
+            searched = not isinstance(action, dict) or action.get("type") in (None, "search")
+            if searched and item.get("status") != "failed":
+                billed.append({"type": item["type"]})
+    return billed
 
 
 def _decoded(value: Any) -> Any:

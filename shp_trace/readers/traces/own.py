@@ -6,12 +6,11 @@ from typing import Any
 from shp_trace.core import attributes as names
 from shp_trace.core.access_fields import access_fields
 from shp_trace.core.shellpilot_attributes import WITH_CONTENT
-from shp_trace.readers.traces.documents import Json
-from shp_trace.readers.traces.kept import accesses_in
+from shp_trace.readers.traces.span import Events, Json
+from shp_trace.readers.traces.touched import accesses_in
 
 # A type, its time, its data, and the rest of its envelope.
 Recovered = tuple[str, int, Json, Json]
-Events = list[tuple[str, int, Json]]
 
 _OPENERS = ("tree.start", "subagent.start", "turn.start", "model.request", "tool.call")
 _CONTENT_OF = {

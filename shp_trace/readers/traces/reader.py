@@ -1,25 +1,17 @@
 """Reads traces in two passes: each span is held, and then each trace is read as a whole."""
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-import msgspec
-
-from shp_trace.readers.decoding import BadLine, encode
+from shp_trace.readers.decoding import BadLine
 from shp_trace.readers.lines import DamagedFile, report_damage
 from shp_trace.readers.protocol import Claim, Place, Sink, Source, SourceTraits
-from shp_trace.readers.stream.records import clean
-from shp_trace.readers.traces.documents import is_protobuf, spans_in
-from shp_trace.readers.traces.spans import Held, hold
-from shp_trace.readers.traces.trace import records_of
-
-_OTLP = re.compile(
-    rb'"(?:resourceSpans|resource_spans|scopeSpans|instrumentationLibrarySpans)"\s*:'
-    rb'|"batches"\s*:\s*\[\s*\{\s*"resource"'
-)
-_HEAD_BYTES = 8192
-_decode = msgspec.json.Decoder(Held).decode
+from shp_trace.readers.traces.decoders import holds_spans, spans_in
+from shp_trace.readers.traces.held import Holder, held_in
+from shp_trace.readers.traces.reading import Problems
+from shp_trace.readers.traces.span import Span
+from shp_trace.readers.traces.trace import tell
+from shp_trace.readers.traces.tree import Node
 
 
 class TraceReader:
@@ -30,8 +22,7 @@ class TraceReader:
         return ()
 
     def claims(self, head: bytes, path: Path) -> Claim | None:
-        is_ours = is_protobuf(head) or _OTLP.search(head, 0, _HEAD_BYTES)
-        return Claim(by_line=False) if is_ours else None
+        return Claim(by_line=False) if holds_spans(head) else None
 
     def read(self, group: Sequence[Source], out: Sink) -> None:
         for source in group:
@@ -39,44 +30,42 @@ class TraceReader:
                 _hold_spans(source, out)
 
     def assemble(self, trace_id: str, parts: Sequence[tuple[Place, str]], out: Sink) -> None:
-        spans, places = [], {}
+        nodes = []
         for at, text in parts:
-            spans.append(span := _decode(text))
-            at.secrets = ", ".join(span.secrets) or None
-            places[id(span)] = at
-        made = set()
-        for span, record in records_of(spans):
-            made.add(id(span))
-            if span.own is None:
-                record, problems, _ = clean(record, out.wants("content"), classified=True)
-                for code, cause in problems:
-                    out.problem(places[id(span)], code, cause)
-            out.record(places[id(span)], record)
-        for span in spans:
-            if span.secrets and id(span) not in made:
-                out.record(
-                    places[id(span)], {"type": "span", "traceId": trace_id, "spanId": span.id}
-                )
+            span = held_in(text)
+            if span.secrets:
+                # A span may give no record of its own, and its secrets are a finding all the same.
+                at.secrets = ", ".join(span.secrets)
+                if not span.own:
+                    out.record(at, {"type": "span", "traceId": trace_id, "spanId": span.id})
+            nodes.append(Node(span, span.reading, at))
+        tell(nodes, out)
 
 
 def _hold_spans(source: Source, out: Sink) -> None:
-    line, hashes = 1, out.wants("hashes")
+    line, hashes, holder = 1, out.wants("hashes"), Holder(out)
     reported: set[str] = set()
     try:
-        for line, resource, span in spans_in(source, out):
+        for line, span in spans_in(source):
             at = Place(source.source_id, line)
+            if not isinstance(span, Span):
+                if span.cause:
+                    at.text = span.text
+                    out.problem(at, span.code, span.cause, skipped=True)
+                continue
+            problems: Problems = []
             try:
-                held, problems = hold(span, resource, out.wants("content"), hashes)
+                part = holder.part(span, problems)
             except BadLine as fault:
-                at.text = encode(span)
+                at.text = bytes(span.text())
                 out.problem(at, *fault.args, skipped=True)
                 continue
-            # A line may hold thousands of spans, so the hash is of the span.
-            at.text = encode(span) if hashes or problems else None
+            if hashes or problems:  # A line may hold thousands of spans, so the hash is of one.
+                at.text = bytes(span.text())
             for code, cause in problems:
                 if code != "unknown_usage" or cause not in reported:
                     reported.add(cause)
                     out.problem(at, code, cause)
-            out.hold(at, held.trace, encode(msgspec.to_builtins(held)))
+            out.hold(at, span.trace, part)
     except (DamagedFile, EOFError):
         report_damage(source, line, out)

@@ -7,13 +7,13 @@ from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
 import shp_trace
 from shp_trace.core.accesses import accesses_of
-from shp_trace.readers.traces import kept
+from shp_trace.readers.traces.touched import accesses_in
 from shp_trace.receive.requests import TRACES, from_json
 from tests.shp_trace.receive.conftest import JSON, written
 
 PRIVATE, SECRET = "otters-hold-hands", "ghp_" + "a" * 36
 COMMAND = {"command": f"git commit -m '{PRIVATE} again' > out/log.txt"}
-TABLES = ("agents", "charges", "tool_calls", "capabilities")
+TABLES = ("agents", "charges", "tool_calls", "capabilities", "accesses")
 
 
 def value(given):
@@ -113,7 +113,7 @@ def test_content_is_dropped_wherever_it_is_and_the_answers_stay(start, tmp_path)
     left = {pair.key: pair.value.string_value for pair in tool.attributes}
     assert "gen_ai.tool.call.result" not in left
     touched = [access[:3] for access in accesses_of(None, "bash", COMMAND)]
-    assert [access[:3] for access in kept.accesses_in(left)] == touched
+    assert [access[:3] for access in accesses_in(left)] == touched
     assert tool.status.message == "ValueError"
     (raw := tmp_path / "raw.json").write_text(json.dumps(documents(PRIVATE)["traces"]))
     assert answers(*receiver.folder.glob("traces-*")) == answers(raw)
@@ -183,12 +183,7 @@ def requests_in(path):
 
 @pytest.mark.parametrize(
     "pattern",
-    [
-        *("frameworks/*", "reports/*/trace", "otlp/*", "shellpilot/*.otlp"),
-        pytest.param(
-            "reports/*/logs", marks=pytest.mark.xfail(strict=True, reason="no reader of log events")
-        ),
-    ],
+    ["frameworks/*", "reports/*/trace", "reports/*/logs", "otlp/*", "shellpilot/*.otlp"],
 )
 def test_the_samples_give_the_same_answers_without_their_content(start, samples, pattern):
     """A failure means that a reader needs an attribute which `readers.traces.kept` lacks."""
@@ -200,6 +195,7 @@ def test_the_samples_give_the_same_answers_without_their_content(start, samples,
     received, direct = answers(receiver.folder), answers(*sent)
     assert direct["charges"]
     for table, rows in direct.items():
-        assert received[table] == rows, table
+        for one, other in zip(received[table], rows, strict=True):
+            assert one == other, table
     stored = b"".join(path.read_bytes() for path in receiver.folder.iterdir())
     assert not [text for text in (b"about otters", b"hold hands", b"ROLE=") if text in stored]

@@ -1,0 +1,90 @@
+"""The model calls of one trace, as a Sink takes them."""
+
+from msgspec.structs import replace
+
+from shp_trace.core.identity import derived_id
+from shp_trace.core.usage import TURNED_AWAY, Usage
+from shp_trace.readers.protocol import Call, Doubt, Sink
+from shp_trace.readers.totals import SOURCE_TOTAL, share
+from shp_trace.readers.traces.doubts import doubt
+from shp_trace.readers.traces.facts import MODEL, OTHER
+from shp_trace.readers.traces.tree import Node
+
+_ROUNDING = 1.001
+_OF_PRICES = ("no_cache", "compaction", "unknown_usage")
+
+
+class Calls:
+    def __init__(self) -> None:
+        self._calls: dict[Node, Call] = {}
+
+    def add(self, node: Node, owner: str, under_no_agent: bool) -> bool:
+        """Say whether a model may have worked on it."""
+        span, reading = node.span, node.reading
+        key = span.id if reading.role in (MODEL, OTHER) else derived_id(f"{span.id}:usage")
+        call = Call(key, owner, reading.model, reading.usage or Usage(), reading.response_id)
+        call.request_id, call.instrumentation = reading.request_id, reading.instrumentation
+        call.cost_usd, call.status_code = reading.cost_usd, reading.status_code
+        call.start, call.secondary = node.at(span.start_ns), under_no_agent
+        self._calls[node] = call
+        codes = reading.doubts
+        if reading.role != MODEL and not call.model:
+            _take_model_from_below(call, node)
+        if call.cost_usd:
+            codes = tuple(code for code in codes if code not in _OF_PRICES) if codes else ()
+        elif not reading.has_usage:
+            if reading.stop or call.status_code in TURNED_AWAY:
+                call.error_code, call.cost_usd = reading.stop or f"http_{call.status_code}", 0
+                return not reading.stop
+            codes = codes or ("failed_call" if span.failed else "no_usage",)
+        elif call.usage.output_tokens is None or call.usage.input_tokens is None:
+            codes = ("no_usage",)
+        if codes:
+            call.doubts = [doubt(code, reading.dialect) for code in codes]
+        return True
+
+    def share(self, node: Node, only_of: str | None) -> None:
+        """Share what a span's cost has over the costs stated below it among the other calls."""
+        below = [call for call in self._below(node) if only_of in (None, call.agent)]
+        unstated = [call for call in below if call.cost_usd is None and call.shared_usd is None]
+        known = sum(float(call.cost_usd or call.shared_usd or 0) for call in below)
+        stated = node.reading.cost_usd or 0
+        if stated <= known * _ROUNDING:
+            return
+        if unstated:
+            share(round(stated - known, 9), unstated, node.span.id)
+        else:
+            self.doubt(node, doubt(SOURCE_TOTAL, node.reading.dialect))
+
+    def doubt(self, node: Node, given: Doubt) -> bool:
+        """Put a doubt on the first call under a span, if there is one."""
+        for call in self._below(node)[:1]:
+            call.doubts = [*call.doubts, given]
+            return True
+        return False
+
+    def _below(self, node: Node) -> list[Call]:
+        return [self._calls[each] for each in node.descendants() if each in self._calls]
+
+    def tell(self, out: Sink) -> None:
+        for node, call in self._calls.items():
+            at = node.at(node.span.end_ns or node.span.start_ns)
+            out.call(at, call)
+            for step in node.reading.steps if call.cost_usd is None else ():
+                beside = Call(derived_id(f"{call.key}:{step.key}"), call.agent, None, step.usage)
+                beside.model, beside.instrumentation = (
+                    step.model or call.model,
+                    call.instrumentation,
+                )
+                beside.response_id = call.response_id and f"{call.response_id}:{step.key}"
+                beside.usage = replace(step.usage, provider=call.usage.provider)
+                beside.secondary = call.secondary
+                out.call(at, beside)
+
+
+def _take_model_from_below(call: Call, node: Node) -> None:
+    below = (each.reading for each in node.descendants() if each.reading.role == MODEL)
+    models = {(each.model, each.usage and each.usage.provider) for each in below if each.model}
+    if len(models) == 1:
+        call.model, provider = models.pop()
+        call.usage.provider = provider or None

@@ -1,0 +1,72 @@
+"""Cuts a binary file into requests: one alone, or each after its length as the Collector writes."""
+
+import re
+from collections.abc import Iterator
+
+from shp_trace.readers.lines import chunks
+from shp_trace.readers.protocol import Source
+from shp_trace.readers.traces.decoders.documents import MAX_DOCUMENT_BYTES, in_text, too_large
+from shp_trace.readers.traces.span import Decoded, Unusable
+
+_ZSTD = b"\x28\xb5\x2f\xfd"
+# A request's first field is resource_spans, whose own first is the resource or its spans.
+_PROTOBUF = re.compile(rb"(?:[\x00-\x1f]...)??\n[\x80-\xff]{0,4}[\x01-\x7f][\n\x12]", re.DOTALL)
+_NOT_TEXT = re.compile(rb"[\x00-\x08\x0e-\x1a]")
+_CHUNK_BYTES = 2**20
+
+
+def is_binary(head: bytes) -> bool:
+    if head[4:8] == _ZSTD:
+        return head[0] < 0x20
+    return bool(_PROTOBUF.match(head) and _NOT_TEXT.search(head) and b"\x12" in head)
+
+
+def spans_in(source: Source) -> Iterator[tuple[int, Decoded]]:
+    for number, (message, is_whole) in enumerate(_messages(source), 1):
+        content = _unpacked(message, source) if is_whole else None
+        if content is None:
+            yield number, Unusable("bad_protobuf", "a torn OTLP request", message)
+        else:
+            yield from ((number, span) for span in _in_request(content))
+
+
+def _in_request(content: bytes) -> Iterator[Decoded]:
+    if content.startswith(b"{"):
+        return in_text(content)
+    from shp_trace.readers.traces.decoders import otlp_protobuf  # Slow to import.
+
+    return otlp_protobuf.in_request(content)
+
+
+def _unpacked(message: bytes, source: Source) -> bytes | None:
+    if not message.startswith(_ZSTD):
+        return message
+    import pyarrow as pa
+
+    content = bytearray()
+    try:
+        with pa.input_stream(pa.py_buffer(message), compression="zstd") as stream:
+            while chunk := stream.read(_CHUNK_BYTES):
+                content += chunk
+                if len(content) > MAX_DOCUMENT_BYTES:
+                    raise too_large(source)
+    except OSError:
+        return None
+    return bytes(content)
+
+
+def _messages(source: Source) -> Iterator[tuple[bytes, bool]]:
+    """Give each request, and whether it has the length that it should."""
+    held = bytearray()
+    framed = None
+    for chunk in chunks(source.path, source.file):
+        source.seen(chunk)
+        held += chunk
+        framed = held[0] != 0x0A if framed is None else framed
+        while framed and len(held) >= (end := 4 + int.from_bytes(held[:4], "big")):
+            yield bytes(held[4:end]), True
+            del held[:end]
+        if len(held) > MAX_DOCUMENT_BYTES:
+            raise too_large(source)
+    if held:
+        yield bytes(held), not framed

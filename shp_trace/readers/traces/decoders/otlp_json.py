@@ -1,0 +1,247 @@
+"""Decodes OTLP/JSON: with types where it is written as the standard says, and by hand where not."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import lru_cache, partial
+from typing import Any
+
+import msgspec
+from msgspec import Raw, Struct
+
+from shp_trace.readers.decoding import BadLine, encode, value_of
+from shp_trace.readers.traces.decoders import log_events
+from shp_trace.readers.traces.span import (
+    MISSHAPEN,
+    Decoded,
+    Events,
+    Json,
+    Span,
+    Unusable,
+    hex_id,
+    ids_of,
+    ns,
+)
+
+_ERROR = (2, "2", "STATUS_CODE_ERROR", "ERROR")
+_WRAPPERS = """resourceSpans resource_spans batches scopeSpans scope_spans trace result
+    instrumentationLibrarySpans instrumentation_library_spans resourceLogs resource_logs scopeLogs
+    scope_logs""".split()
+_SCOPES = ("scope", "instrumentationLibrary", "instrumentation_library")
+_NOTHING = Raw(b"null")
+
+
+class _Value(Struct, rename="camel", forbid_unknown_fields=True, frozen=True, gc=False):
+    string_value: str | None = None
+    int_value: int | None = None
+    double_value: float | None = None
+    bool_value: bool | None = None
+    array_value: Json | None = None
+
+
+class _Pair(Struct, gc=False):
+    key: str
+    value: _Value = _Value()
+
+
+class _Status(Struct, frozen=True, gc=False):
+    code: int | str = 0
+    message: str = ""
+
+
+class _Span(Struct, rename="camel", gc=False):
+    trace_id: str
+    span_id: str
+    start_time_unix_nano: int
+    parent_span_id: str = ""
+    name: str = ""
+    end_time_unix_nano: int = 0
+    attributes: tuple[_Pair, ...] = ()
+    status: _Status = _Status()
+    events: Raw = _NOTHING
+
+
+class _Scope(Struct, frozen=True, gc=False):
+    name: str = ""
+
+
+class _ScopeSpans(Struct, gc=False):
+    spans: list[Raw]
+    scope: _Scope = _Scope()
+
+
+class _ResourceSpans(Struct, rename="camel", gc=False):
+    scope_spans: list[_ScopeSpans]
+    resource: Raw = _NOTHING
+
+
+class _Request(Struct, rename="camel", forbid_unknown_fields=True, gc=False):
+    resource_spans: list[_ResourceSpans]
+
+
+_decode_request = msgspec.json.Decoder(_Request).decode
+_decode_span = msgspec.json.Decoder(_Span, strict=False).decode
+
+
+def in_request(text: bytes) -> Iterator[Decoded] | None:
+    """Give the spans of one plain request, or None if the text is anything else."""
+    try:
+        return _typed_spans(_decode_request(text))
+    except (ValueError, RecursionError):
+        return None
+
+
+def _typed_spans(request: _Request) -> Iterator[Decoded]:
+    for resource in request.resource_spans:
+        service = _service_in(bytes(resource.resource))
+        for scoped in resource.scope_spans:
+            scope = scoped.scope.name
+            for raw in scoped.spans:
+                try:
+                    span: Decoded = _typed_span(raw, scope, service)
+                except (BadLine, *MISSHAPEN):
+                    span = _loose(_span_of, value_of(raw), scope, service)
+                yield span
+
+
+def _typed_span(raw: Raw, scope: str, service: str | None) -> Span:
+    given = _decode_span(raw)
+    trace, id, parent = ids_of(given.trace_id, given.span_id, given.parent_span_id)
+    return Span(
+        trace,
+        id,
+        parent,
+        given.name,
+        ns(given.start_time_unix_nano),
+        ns(given.end_time_unix_nano),
+        {pair.key: pair.value.string_value or _plain(pair.value) for pair in given.attributes},
+        given.status.message if given.status.code in _ERROR else None,
+        scope,
+        service,
+        lambda: _events_of(value_of(given.events)),
+        partial(_compact, raw),
+    )
+
+
+def _compact(raw: Raw) -> bytes:
+    return msgspec.json.format(bytes(raw), indent=-1)
+
+
+def _plain(value: _Value) -> Any:
+    if value.int_value is not None:
+        return value.int_value
+    if value.array_value is not None:
+        return [_value(item) for item in value.array_value.get("values") or ()]
+    if value.double_value is not None:
+        return value.double_value
+    return value.string_value if value.bool_value is None else value.bool_value
+
+
+@lru_cache(256)
+def _service_in(resource: bytes) -> str | None:
+    return _service_of(value_of(Raw(resource)))
+
+
+def in_any_wrapping(document: Json) -> Iterator[Decoded]:
+    """Take older and other spellings too, such as Tempo's, and log records."""
+    waiting: list[tuple[Any, str | None]] = [(document, None)]
+    while waiting:
+        value, service = waiting.pop()
+        if isinstance(value, list):
+            waiting += ((item, service) for item in reversed(value))
+        elif isinstance(value, dict):
+            service = _service_of(value["resource"]) if "resource" in value else service
+            scope: Json = next(
+                (value[key] for key in _SCOPES if isinstance(value.get(key), dict)), {}
+            )
+            for name, decode in (
+                ("spans", _span_of),
+                ("logRecords", _event),
+                ("log_records", _event),
+            ):
+                for each in value[name] if isinstance(value.get(name), list) else ():
+                    yield _loose(decode, each, str(scope.get("name") or ""), service)
+            waiting += ((value[name], service) for name in _WRAPPERS if name in value)
+
+
+def _loose(decode: Any, given: Any, scope: str, service: str | None) -> Decoded:
+    try:
+        found: Decoded = decode(given, scope, service)
+    except BadLine as fault:
+        return Unusable(fault.args[0], fault.args[1], encode(given))
+    except MISSHAPEN:
+        id = isinstance(given, dict) and hex_id(_field(given, "spanId", "span_id"), 16)
+        cause = f"{f'span {id}' if id else 'a record'} is not laid out as OTLP"
+        return Unusable("bad_span", cause, encode(given))
+    return found
+
+
+def _span_of(given: Json, scope: str, service: str | None) -> Span:
+    ids = _field(given, "traceId", "trace_id"), _field(given, "spanId", "span_id")
+    status = given.get("status") or {}
+    return Span(
+        *ids_of(*ids, _field(given, "parentSpanId", "parent_span_id")),
+        str(given.get("name") or ""),
+        ns(_field(given, "startTimeUnixNano", "start_time_unix_nano")),
+        ns(_field(given, "endTimeUnixNano", "end_time_unix_nano")),
+        attributes_in(given.get("attributes")),
+        str(status.get("message") or "") if status.get("code") in _ERROR else None,
+        scope,
+        service,
+        partial(_events_of, given.get("events")),
+        partial(encode, given),
+    )
+
+
+def _event(given: Json, scope: str, service: str | None) -> Decoded:
+    time = ns(_field(given, "timeUnixNano", "time_unix_nano"))
+    record = log_events.Record(
+        hex_id(_field(given, "traceId", "trace_id"), 32),
+        hex_id(_field(given, "spanId", "span_id"), 16),
+        time or ns(_field(given, "observedTimeUnixNano", "observed_time_unix_nano")),
+        (_value(given.get("body")), _field(given, "eventName", "event_name")),
+        attributes_in(given.get("attributes")),
+    )
+    return log_events.span_of(record, scope, service)
+
+
+def _events_of(events: Any) -> Events:
+    return [
+        (
+            str(each.get("name")),
+            ns(_field(each, "timeUnixNano", "time_unix_nano")),
+            attributes_in(each.get("attributes")),
+        )
+        for each in events or ()
+    ]
+
+
+def _service_of(resource: Any) -> str | None:
+    with suppress(*MISSHAPEN):
+        if (service := attributes_in(resource.get("attributes")).get("service.name")) is not None:
+            return str(service)
+    return None
+
+
+def _field(message: Json, name: str, other_name: str) -> Any:
+    return message.get(name, message.get(other_name))
+
+
+def attributes_in(listed: Any) -> Json:
+    if isinstance(listed, dict):
+        listed = [listed]  # ShellPilot writes a list of one as that one.
+    return {str(pair["key"]): _value(pair.get("value")) for pair in listed or () if "key" in pair}
+
+
+def _value(wrapped: Any) -> Any:
+    if not isinstance(wrapped, dict):
+        return wrapped
+    for kind, value in wrapped.items():
+        if kind in ("intValue", "int_value") and isinstance(value, str):
+            with suppress(ValueError):
+                return int(value)
+        if kind in ("arrayValue", "array_value"):
+            return [_value(item) for item in value.get("values") or ()]
+        if kind in ("kvlistValue", "kvlist_value"):
+            return attributes_in(value.get("values"))
+        return value
+    return None
