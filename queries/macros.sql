@@ -38,3 +38,25 @@ END;
 -- An aggregate: 3 if these charges hold only some of the shares of a stated cost, and else 0.
 CREATE MACRO split_shares(shared_by, sharers) AS
     CASE WHEN count(DISTINCT shared_by) - sum(1e0 / sharers) > 1e-7 THEN 3 ELSE 0 END;
+
+-- Whether a list holds a grant: by name, by `KIND:*`, or as one of an MCP server's tools.
+CREATE MACRO holds(held, wanted) AS (
+    list_contains(held, wanted) OR list_contains(held, split_part(wanted, ':', 1) || ':*')
+    OR (starts_with(wanted, 'tool:mcp__')
+        AND list_contains(held, 'tool:mcp__' || split_part(wanted, '__', 2) || '__*'))
+);
+
+-- Whether a list has any grant of a kind. Another program may record tools and not models.
+CREATE MACRO records_kind(held, wanted) AS
+    contains(chr(10) || array_to_string(held, chr(10)), chr(10) || split_part(wanted, ':', 1) || ':');
+
+-- An access, as what someone was to do.
+CREATE MACRO verb(access) AS CASE access
+    WHEN 'shell' THEN 'run' WHEN 'url' THEN 'fetch' WHEN 'argument' THEN 'name' WHEN 'read' THEN 'read'
+    WHEN 'write' THEN 'write' ELSE 'call'
+END;
+
+-- A few words if a field is not what other records make it, and null if it is or either is absent.
+CREATE MACRO differs(label, stated, shown) AS
+    CASE WHEN CAST(stated AS VARCHAR) <> CAST(shown AS VARCHAR) THEN label || ' is '
+        || CAST(stated AS VARCHAR) || ' where other records give ' || CAST(shown AS VARCHAR) END;

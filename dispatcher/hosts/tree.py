@@ -200,6 +200,7 @@ class Tree(Parent):
             "grants": self.capability.grants,
             "guards": self.capability.guards,
             "project": self.project,
+            "folder": self.folder.as_posix(),
             "principal": root.tree.principal,
             "labels": self._labels or None,
             "configHash": self._config and self._config.hash,

@@ -68,6 +68,8 @@ class Recorder:
         for name, value in data.items():
             if value is None or (name in CONTENT and not self.include_content):
                 continue
+            if name == "accesses" and isinstance(value, str):
+                value = json.loads(value)  # Cut short as text, it would be lost whole.
             if isinstance(value, str) and name not in _VERBATIM:
                 most = MAX_CONTENT_CHARS if name in CONTENT else MAX_TEXT_CHARS
                 policy = self.root.redaction if name in _COMPARED else redaction

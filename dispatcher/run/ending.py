@@ -104,6 +104,7 @@ def record_start(child: Applicant, state: ChildState) -> None:
         "metered": not account.lent,
         "model": state.model,
         "target": state.target,
+        "folder": state.folder.as_posix(),
         "evidenceRefs": recorded_evidence(state.evidence, recorder.include_content),
         "promptLength": len(child.prompt),
         "prompt": child.prompt,

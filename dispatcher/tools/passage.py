@@ -23,6 +23,7 @@ from dispatcher.tools import wording
 from dispatcher.tools.tool import Plan, Scope, Tool, ToolError
 from dispatcher.tools.waiting import Waiter
 from shp_trace.core.access import Access, Denied
+from shp_trace.core.access_fields import access_fields, touched_by
 
 _MAX_REASON_CHARS = 256
 _MAX_POLICY_ID_CHARS = 128
@@ -121,7 +122,8 @@ class Passage:
     def _plan(self, tool: Tool) -> Plan:
         self._target = None
         plan = tool.plan(copy.deepcopy(self._arguments or {}), self._scope)
-        self._resource, self._target = plan.needs[0].resource, plan.needs[0]
+        self._touched = touched_by(plan.needs, self._scope.folder, self._caller.redact)
+        self._target = plan.needs[0]
         return plan
 
     def _check_grants(self, tool: Tool) -> None:
@@ -254,7 +256,7 @@ class Passage:
         length = len(arguments if isinstance(arguments, str) else json.dumps(arguments))
         record = self._identity() | {"origin": self._origin, "trust": self._trust}
         if self._target and self._target.kind != "Tool":
-            record |= {"access": self._target.kind.lower(), "resource": self._resource}
+            record |= access_fields(self._touched, self._caller.redact, include_content=True)
         if isinstance(self._fault, Denied):
             record |= {"policy": "denied", "code": self._fault.code, "reason": self._fault.reason}
         elif self._fault:

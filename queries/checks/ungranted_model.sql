@@ -2,7 +2,7 @@
 SELECT
     c.trace_id, c.span_id, c.file, c.line,
     CASE WHEN list_contains(s.grants, 'model:*') THEN 'passed'
-        WHEN s.grants IS NULL OR c.model IS NULL THEN 'unsupported'
+        WHEN s.ledgered IS NOT TRUE OR c.model IS NULL THEN 'unsupported'
         WHEN list_contains(s.grants, 'model:' || c.model) THEN 'passed'
         ELSE 'violation' END AS severity,
     named(c.agent) || ' called a model without the grant model:' || c.model AS message

@@ -1,25 +1,36 @@
 -- A child holds no grant that its parent lacks, and runs under every guard of its parent.
-WITH compared AS (
+WITH needs AS (
+    SELECT agent_id, 'tool:' || tool AS needed FROM all_tool_calls
+    UNION ALL
     SELECT
-        a.trace_id, a.span_id, a.file, a.line, a.agent,
-        c.grants IS NOT NULL AND p.grants IS NOT NULL AS recorded,
-        list_sort(list_filter(c.grants, lambda g: NOT list_contains(p.grants, g)
-            AND NOT list_contains(p.grants, split_part(g, ':', 1) || ':*'))) AS gained,
-        list_sort(list_filter(
-            p.guards, lambda g: NOT coalesce(list_contains(c.guards, g), FALSE)
-        )) AS shed
-    FROM started_children a
-    LEFT JOIN capability_sets c ON a.agent_id = c.agent_id
-    LEFT JOIN capability_sets p ON a.parent_id = p.agent_id
+        agent_id,
+        CASE WHEN access = 'url' THEN 'sandbox:network'
+            WHEN resource IS NULL OR folder IS NULL OR NOT starts_with(resource, '/')
+                OR starts_with(resource, folder || '/') OR starts_with(resource, '/tmp/')
+                THEN 'sandbox:write'
+            ELSE 'sandbox:write_anywhere' END
+    FROM all_accesses
+    WHERE access IN ('write', 'url')
+),
+tried AS (
+    SELECT n.agent_id, min(n.needed) AS needed
+    FROM needs n
+    JOIN widenings w ON n.agent_id = w.agent_id
+    WHERE NOT w.promised AND holds(w.gained, n.needed) AND NOT holds(w.parent_grants, n.needed)
+    GROUP BY n.agent_id
 )
 SELECT
-    trace_id, span_id, file, line,
-    CASE WHEN NOT recorded THEN 'unsupported'
-        WHEN array_length(gained) > 0 OR array_length(shed) > 0 THEN 'violation'
+    a.trace_id, a.span_id, a.file, a.line, a.agent, a.start_ns AS time_ns,
+    CASE WHEN w.agent_id IS NULL THEN 'unsupported'
+        WHEN array_length(w.gained) > 0 OR array_length(w.shed) > 0
+            THEN CASE WHEN w.promised OR t.needed IS NOT NULL THEN 'violation' ELSE 'warning' END
         ELSE 'passed' END AS severity,
-    named(agent) || ' is wider than its parent: ' || concat_ws(
+    named(a.agent) || ' is wider than its parent: ' || concat_ws(
         '; ',
-        CASE WHEN array_length(gained) > 0 THEN 'it gained ' || array_to_string(gained, ', ') END,
-        CASE WHEN array_length(shed) > 0 THEN 'it shed ' || array_to_string(shed, ', ') END
+        CASE WHEN array_length(w.gained) > 0 THEN 'it gained ' || array_to_string(w.gained, ', ') END,
+        CASE WHEN array_length(w.shed) > 0 THEN 'it shed ' || array_to_string(w.shed, ', ') END,
+        'it tried to use ' || t.needed
     ) AS message
-FROM compared
+FROM started_children a
+LEFT JOIN widenings w ON a.agent_id = w.agent_id
+LEFT JOIN tried t ON a.agent_id = t.agent_id

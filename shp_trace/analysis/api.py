@@ -1,6 +1,7 @@
 """The Python API: open inputs once, and ask questions of them."""
 
 import os
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from decimal import Decimal
@@ -9,10 +10,12 @@ from typing import Any, Self
 
 import pyarrow as pa
 
-from shp_trace.analysis import audit, caveats, spend
+from shp_trace.analysis import audit, caveats, spend, touched
 from shp_trace.analysis.explain import explain
 from shp_trace.analysis.opening import open_model
 from shp_trace.analysis.owners import Owners
+from shp_trace.analysis.policy.draft import draft
+from shp_trace.analysis.policy.file import load_policy
 from shp_trace.core.errors import InputError
 from shp_trace.core.prices import Prices
 from shp_trace.engine import catalog
@@ -63,12 +66,30 @@ class Analysis:
         """The grants that each child lost, and the guards that it gained."""
         return self.query("attenuation")
 
+    def touched(self, access: str | Sequence[str] = ()) -> pa.Table:
+        """What the agents touched, by agent and resource, for one kind of access or several."""
+        return touched.touched(self._model, [access] if isinstance(access, str) else access)
+
+    def policy(self) -> str:
+        """The least policy under which the inputs pass, as TOML."""
+        return draft(self._model)[0]
+
     def audit(
-        self, *, checks: Iterable[StrPath] = (), max_usd: Decimal | float | None = None
+        self,
+        *,
+        checks: Iterable[StrPath] = (),
+        max_usd: Decimal | float | None = None,
+        policy: StrPath | None = None,
     ) -> tuple[pa.Table, pa.Table]:
-        """The findings, and each check's coverage. `checks` are folders of your own SQL."""
+        """The findings, and each check's coverage. `checks` are folders of your own SQL.
+
+        Each part of the `policy` file that cannot be judged gives a `UserWarning`.
+        """
+        rules = None if policy is None else load_policy(policy)
+        for note in rules.notes if rules else ():
+            warnings.warn(note, stacklevel=2)
         ceiling = None if max_usd is None else Decimal(str(max_usd))
-        return audit.audit(self._model, audit.own_checks(checks), ceiling)
+        return audit.audit(self._model, audit.own_checks(checks), ceiling, rules)
 
     def query(self, name: str) -> pa.Table:
         """Run a shipped query."""

@@ -5,13 +5,15 @@ or `unsupported` where the input does not record what the check needs.
 """
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
+from shp_trace.analysis.policy import judging
+from shp_trace.analysis.policy.policy import Policy
 from shp_trace.core.errors import InputError
 from shp_trace.engine import catalog
 from shp_trace.engine.catalog import Query
@@ -26,6 +28,8 @@ _FINDINGS = pa.schema(
         **dict.fromkeys(("check", "severity", "trace_id", "span_id", "message"), pa.string()),
         "file": pa.string(),
         "line": pa.int64(),
+        "agent": pa.string(),
+        "time": pa.timestamp("us", "UTC"),
     }
 )
 _COVERAGE = pa.schema(
@@ -34,7 +38,8 @@ _COVERAGE = pa.schema(
         **dict.fromkeys(("checked", "unsupported", "findings"), pa.int64()),
     }
 )
-_CEILING = "ceiling"
+_DATE = {"agent": "VARCHAR", "time_ns": "BIGINT"}
+_DATED = ("outside_policy", "over_policy_limit", "wider_child")
 
 
 def own_checks(folders: Iterable[str | os.PathLike[str]]) -> dict[Path, Query]:
@@ -53,20 +58,18 @@ def own_checks(folders: Iterable[str | os.PathLike[str]]) -> dict[Path, Query]:
 
 
 def audit(
-    model: Model, own: dict[Path, Query], max_usd: Decimal | None
+    model: Model, own: dict[Path, Query], max_usd: Decimal | None, policy: Policy | None = None
 ) -> tuple[pa.Table, pa.Table]:
     """Give the findings, gravest first, and the coverage."""
     if max_usd is not None and not (max_usd.is_finite() and 0 <= max_usd < 10**15):
         raise InputError(f"A ceiling is an amount of dollars, not {max_usd}.")
     judged = []
-    for name, check in catalog.folder("checks").items():
-        if name != _CEILING or max_usd is not None:
-            model.on_step(name)
-            sql = model.prepare(fill(check.sql, max_usd=max_usd))
-            judged.append((check, _judge(model, sql)))
+    for check in _in_turn(model, max_usd, policy):
+        sql = model.prepare(fill(check.sql, max_usd=max_usd))
+        judged.append((check, _judge(model, sql, dated=check.name in _DATED)))
     for path, check in own.items():
         try:
-            judged.append((check, _judge(model, _completed(model, check.sql))))
+            judged.append((check, _judge(model, _completed(model, check.sql), dated=True)))
         except InputError as error:
             raise InputError(f"{path}: {error}") from error
     findings = [
@@ -80,10 +83,32 @@ def audit(
     return pa.Table.from_pylist(findings, _FINDINGS), pa.Table.from_pylist(coverage, _COVERAGE)
 
 
-def _judge(model: Model, sql: str) -> list[dict[str, Any]]:
+def _in_turn(model: Model, max_usd: Decimal | None, policy: Policy | None) -> Iterator[Query]:
+    """Give each of our checks that applies, once the rules or limits that it reads are set."""
+    for name, check in catalog.folder("checks").items():
+        model.on_step(name)
+        if name == "outside_policy":
+            if policy is None:
+                continue
+            judging.apply_policy(model, policy)
+        elif name == "over_policy_limit":
+            if policy is None or not policy.limits:
+                continue
+            judging.apply_limits(model, policy)
+        elif name == "outside_rules":
+            judging.apply_guards(model)
+        elif name == "ceiling" and max_usd is None:
+            continue
+        yield check
+
+
+def _judge(model: Model, sql: str, *, dated: bool) -> list[dict[str, Any]]:
     """Give each finding as a row, and the rest as one row for each verdict."""
     quiet = f"severity IN ('{_PASSED}', '{_UNSUPPORTED}')"
-    shown = ", ".join(f"CASE WHEN NOT {quiet} THEN {c} END AS {c}" for c in (*_PLACE, "message"))
+    columns = {name: name for name in (*_PLACE, "message")}
+    if dated:
+        columns |= {"agent": "agent", "time": "utc(time_ns)"}
+    shown = ", ".join(f'CASE WHEN NOT {quiet} THEN {c} END AS "{n}"' for n, c in columns.items())
     scope = ""
     if not model.scope.is_whole:
         # A tree is judged whole, so a finding counts if its tree was at work in the range.
@@ -91,7 +116,7 @@ def _judge(model: Model, sql: str) -> list[dict[str, Any]]:
         scope = "WHERE trace_id IN (SELECT trace_id FROM trees_in_scope) OR trace_id IS NULL"
     rows: list[dict[str, Any]] = model.engine.table(
         f"SELECT severity, {shown}, count(*) AS subjects FROM ({sql}\n) judged {scope} "
-        "GROUP BY 1, 2, 3, 4, 5, 6"
+        "GROUP BY " + ", ".join(str(n + 1) for n in range(len(columns) + 1))
     ).to_pylist()
     for row in rows:
         if row["severity"] not in (*SEVERITIES, _PASSED, _UNSUPPORTED):
@@ -110,10 +135,11 @@ def _completed(model: Model, text: str) -> str:
     )
     if "message" not in present:
         raise InputError("a check must give a column named message.")
-    kinds = {"severity": "VARCHAR", "message": "VARCHAR", **_PLACE}
+    kinds = {"severity": "VARCHAR", "message": "VARCHAR", **_PLACE, **_DATE}
     absent = {"severity": "'violation'"}
     columns = ", ".join(
-        f"CAST({name if name in present else absent.get(name, 'NULL')} AS {kind}) AS {name}"
+        f"{'TRY_' * (name in _DATE)}CAST({name if name in present else absent.get(name, 'NULL')} "
+        f"AS {kind}) AS {name}"
         for name, kind in kinds.items()
     )
     return f"SELECT {columns} FROM ({sql}\n) own"

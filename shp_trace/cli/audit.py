@@ -9,10 +9,14 @@ from typing import Any
 import click
 
 from shp_trace.analysis import audit as auditing
-from shp_trace.cli.asking import asked, format_option, input_options
+from shp_trace.analysis.policy.file import load_policy
+from shp_trace.analysis.policy.policy import Policy
+from shp_trace.cli.asking import asked, format_option, input_options, warn
+from shp_trace.core.json import to_json
 from shp_trace.core.text import counted, printable
-from shp_trace.output.rows import Row
-from shp_trace.output.table import table_lines
+from shp_trace.output.rows import Row, rows_of
+from shp_trace.output.sarif import sarif
+from shp_trace.output.table import cell, table_lines
 
 _MOST_SHOWN = 20
 
@@ -24,9 +28,25 @@ def _amount(context: click.Context, option: click.Parameter, text: str | None) -
         raise click.BadParameter(f"{text!r} is not an amount, such as 12.50.") from None
 
 
+def read_policy(path: str | None) -> Policy | None:
+    """Load the file of --policy, and name each part of it that will not be judged."""
+    policy = None if path is None else load_policy(path)
+    warn(policy.notes if policy else ())
+    return policy
+
+
+policy_option = click.option(
+    "--policy", metavar="FILE", help="Rules and limits in TOML, or Claude Code's settings.json."
+)
+
+
 @click.command()
 @input_options
-@format_option()
+@format_option("sarif")
+@policy_option
+@click.option(
+    "--include-content", is_flag=True, help="Judge whole commands, and not only their outlines."
+)
 @click.option(
     "--checks",
     multiple=True,
@@ -38,6 +58,7 @@ def _amount(context: click.Context, option: click.Parameter, text: str | None) -
 @click.option("--coverage", is_flag=True, help="Give the coverage as the rows, not the findings.")
 def audit(
     format: str,
+    policy: str | None,
     checks: list[Path],
     max_usd: Decimal | None,
     strict: bool,
@@ -48,10 +69,11 @@ def audit(
 
     \b
     Example:  shp-trace audit runs/ --max-usd 25
+              shp-trace audit ~/.claude/projects --policy policy.toml
     """
-    own = auditing.own_checks(checks)
+    own, rules = auditing.own_checks(checks), read_policy(policy)
     with asked(options, hashes=True) as ask:
-        findings, covered = auditing.audit(ask.model, own, max_usd)
+        findings, covered = auditing.audit(ask.model, own, max_usd, rules)
         severities = findings["severity"].to_pylist()
         counts = {name: severities.count(name) for name in auditing.SEVERITIES}
         rows = covered.to_pylist()
@@ -60,7 +82,13 @@ def audit(
         if blind:
             named = ", ".join(f"{row['check']} ({row['unsupported']:,})" for row in blind)
             verdict.append(f"Not checked, and so not passed, for want of records: {named}.")
-        if coverage:
+        if format == "sarif":
+            ask.warn_of_problems()
+            first = ask.model.rows("SELECT min(file) AS file FROM files")[0]["file"]
+            log = sarif(rows_of(findings, ask.model.scope.zone), rows, first or "logs")
+            click.echo(to_json(log, indent=2))
+            warn(verdict)
+        elif coverage:
             ask.answer(covered, format, beside=verdict)
         else:
             ask.answer(findings, format, lines=lambda found: _lines(found, rows), beside=verdict)
@@ -80,7 +108,10 @@ def _lines(findings: Iterable[Row], coverage: list[Row]) -> Iterator[str]:
         for row in islice(group, _MOST_SHOWN):
             place = f"{row['file']}:{row['line']}: " if row["file"] else ""
             span = f" (span {row['span_id']})" if row["span_id"] else ""
-            yield printable(f"  {place}{row['message']}{span}")
+            # A limit's message has its time in it.
+            is_dated = row["time"] and check != "over_policy_limit"
+            when = f", at {cell('time', row['time'])}" if is_dated else ""
+            yield printable(f"  {place}{row['message']}{when}{span}")
         if more := sum(1 for _ in group):
             yield f"  ... and {more:,} more; --format csv lists them all."
         yield ""

@@ -28,6 +28,8 @@ SECTIONS: dict[str, dict[str, tuple[str | None, str]]] = {
     },
     "Audit": {
         "audit": ("audit", "Check that every promise was kept."),
+        "touched": ("policy", "What each agent read, wrote, ran and fetched."),
+        "policy": ("policy", "The least policy under which these logs pass."),
         "report": ("report", "The whole picture, in one HTML file."),
         "keygen": ("seal", "Make a key pair for seals."),
         "seal": ("seal", "Sign the contents of streams."),

@@ -33,11 +33,6 @@ class Access:
     target: str
     alias: str | None = None
 
-    @property
-    def resource(self) -> str:
-        """What the stream records: of a command, only the program."""
-        return words(self.target)[0] if self.kind == "Shell" else self.target
-
 
 def path_access(kind: str, folder: Path, path: str) -> Access:
     """Resolve `..` and every link in a path, starting from `folder`."""

@@ -2,10 +2,26 @@
 
 import json
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
+from shp_trace.core import access as gate
+from shp_trace.core import commands
 from shp_trace.core.resources import Access
 
 _ONE_LINE = str.maketrans({"\t": "\\t", "\n": "\\n"})
+
+
+def touched_by(
+    needs: Sequence[gate.Access], folder: Path, redact: Callable[[str], str]
+) -> list[Access]:
+    """Give what a call of ours touches, from what it asks of the gate."""
+    first, *others = needs
+    touched = [Access(need.kind.lower(), need.target) for need in needs]
+    if first.kind == "Shell":
+        place = others[0].target if others else folder.as_posix()
+        # Before they are quoted, which could disguise a secret.
+        touched[:1] = commands.in_words(list(map(redact, gate.words(first.target))), place)
+    return touched
 
 
 def access_fields(

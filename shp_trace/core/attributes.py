@@ -108,6 +108,7 @@ _NAMED: dict[str, dict[str, str]] = {
         "maxDurationSec": "shp.limit.max_duration_sec",
         "configHash": "shp.config.hash",
         "perCall": "shp.limit.per_call",
+        "gated": "shp.tree.gated",
         **_CAPABILITY,
         **_OWNER,
     },

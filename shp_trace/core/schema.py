@@ -121,7 +121,7 @@ _OTHERS = """
     attachmentCount attempt budgetExceeded callId cancelled command completed configHash
     contentLength contextBudget contextTokens costKnown credits deadline decision definitionHash
     delaySeconds description dispatches durationMs endpoint era errorId evidenceRefs executed failed
-    finishReason iteration length limit maxChildIterations maxChildUSD maxConcurrency maxDepth
+    finishReason gated iteration length limit maxChildIterations maxChildUSD maxConcurrency maxDepth
     maxDurationSec maxFanOut maxOutputTokens maxToolIterations maxTotalIterations maxTotalUSD
     messageCount metered method origin parentId parentRunId perCall phase policyId priceSource
     promptLength protocolVersion redaction refused repeatOf replayOf resource rule runId server

@@ -41,6 +41,8 @@ def attenuation_lines(rows: Iterable[Row], screen: Screen) -> Iterator[str]:
             "  holds": row["grants_held"] or "nothing",
             "  gained": row["guards_gained"] or "no guard",
         }
+        if row["grants_gained"]:
+            changes = {"  WIDER by": row["grants_gained"], **changes}
         listed = [{"change": change, "names": cell("", names)} for change, names in changes.items()]
         yield from table_lines(("change", "names"), listed, screen, heading=False)
     if row is None:

@@ -35,14 +35,17 @@ def matrix(agents: list[Row]) -> Row | None:
 def _cell(grant: str, agent: Row, parent: Row | None) -> str:
     inherited = parent is not None and _holds(parent, grant)
     if grant in agent["grants"]:
-        return "held" if inherited or parent is None else "wider"
+        return "wider" if grant in (agent["gained"] or ()) else "held"
     if _holds(agent, grant):
         return "covered"
     return "dropped" if inherited else ""
 
 
 def _holds(agent: Row, grant: str) -> bool:
-    return grant in agent["grants"] or f"{grant.partition(':')[0]}:*" in agent["grants"]
+    wildcards = [f"{grant.partition(':')[0]}:*"]
+    if grant.startswith("tool:mcp__"):
+        wildcards.append(f"tool:mcp__{grant.split('__')[1]}__*")
+    return any(each in agent["grants"] for each in (grant, *wildcards))
 
 
 def _listed(guards: set[str]) -> list[str]:

@@ -71,8 +71,9 @@ def _add_cards(model: Model, trees: list[Row]) -> None:
     model.engine.put("shown_agents", pa.table({"agent_id": pa.array(ids, pa.int64())}))
     agents = _by_tree(
         model.rows(
-            "SELECT a.*, c.grants, c.guards FROM all_agents a "
+            "SELECT a.*, c.grants, c.guards, w.gained FROM all_agents a "
             "SEMI JOIN shown_agents s ON a.agent_id = s.agent_id "
+            "LEFT JOIN widenings w ON a.agent_id = w.agent_id "
             "LEFT JOIN capability_sets c ON a.agent_id = c.agent_id ORDER BY a.start_ns, a.agent_id"
         )
     )

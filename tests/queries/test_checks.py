@@ -3,12 +3,14 @@
 import pytest
 
 import shp_trace
+from dispatcher import ToolPolicy
 from shp_trace.core.writer import timestamp
 from shp_trace.engine import catalog
 from tests.support.agents import write_prices
 from tests.support.streams import GRANTS, GUARDS, Stream, new_id, one_call, write_lines
 
 SCENARIOS = []
+POLICY = 'deny = ["Read(/srv/.env)"]\n[limits]\nmax_total_usd = 20\n'
 TOKEN = "ghp_" + "a" * 36
 
 
@@ -57,6 +59,67 @@ def delegation(stream, guilty):
 @scenario("ungranted_model")
 def model(stream, guilty):
     stream.tree().child().call(model="test-model-2" if guilty else "test-model")
+
+
+@scenario("ungranted_request")
+def endpoint(stream, guilty):
+    child = stream.tree(grants=["model:*", "backend:http://a"]).child(
+        grants=["model:*", "backend:http://a"]
+    )
+    child.call()
+    stream.records[-2]["data"]["endpoint"] = "http://b" if guilty else "http://a"
+
+
+@scenario("ungranted_project")
+def project(stream, guilty):
+    tree = stream.tree(project="own", grants=["project:*"])
+    tree.child(project="own", grants=[])
+    tree.child(project="other", grants=["project:third" if guilty else "project:other"])
+
+
+@scenario("outside_rules")
+def read_elsewhere(stream, guilty):
+    guards = [ToolPolicy(["Read(/srv/**)", "!Read(/srv/key)"]).describe()]
+    child = stream.tree(guards=guards).child(guards=guards)
+    child.tool(resource="/srv/key" if guilty else "/srv/keys")
+
+
+@scenario("unreadable_grants")
+def garbled(stream, guilty):
+    stream.tree().child(grants="[" if guilty else "[]")
+
+
+@scenario("missing_start")
+def no_start(stream, guilty):
+    stream.tree().child(started=not guilty).call().end()
+
+
+@scenario("untimely_work")
+def posthumous(stream, guilty):
+    child = stream.tree().child()
+    child.end().call(answered=False) if guilty else child.call().end()
+
+
+@scenario("miscount")
+def refusal_left_out(stream, guilty):
+    tree = stream.tree()
+    tree.refuse()
+    tree.end(dispatches=1 + guilty)
+
+
+@scenario("contradiction")
+def renamed(stream, guilty):
+    stream.tree().child("one").end(agent="two" if guilty else "one")
+
+
+@scenario("outside_policy")
+def forbidden(stream, guilty):
+    stream.tree().child().tool(resource="/srv/.env" if guilty else "/srv/.envoy")
+
+
+@scenario("over_policy_limit")
+def dear(stream, guilty):
+    one_call(stream, 20 + guilty * 1e-9)
 
 
 @scenario("denied_but_executed")
@@ -306,8 +369,9 @@ def audited(tmp_path_factory):
     for each in SCENARIOS:
         for guilty in (True, False):
             write_scenario(each.values[2], guilty, folder / f"{each.id}-{guilty}.jsonl")
+    (folder / "policy.toml").write_text(POLICY)
     with shp_trace.load(folder, prices=write_prices(folder)) as analysis:
-        return folder, analysis.audit()[0].to_pylist()
+        return folder, analysis.audit(policy=folder / "policy.toml")[0].to_pylist()
 
 
 @pytest.mark.parametrize(("check", "severity", "write"), SCENARIOS)
@@ -346,7 +410,8 @@ def test_what_cannot_be_checked_never_counts_as_passed(ask, run, shellpilot):
 
 
 def test_honest_logs_give_no_violation(ask, run, samples, shellpilot, demo):
-    found = ask("audit", samples, *shellpilot(1)[1:])
+    folders = [samples / name for name in ("shellpilot", "claude-code", "otlp", "frameworks")]
+    found = ask("audit", *folders, *shellpilot(1)[1:])
     assert ("outlived_parent", "warning") in {(f["check"], f["severity"]) for f in found}
     run("audit", demo / "events.jsonl", "--prices", demo / "prices.toml", "--strict")
 

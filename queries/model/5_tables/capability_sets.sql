@@ -1,5 +1,9 @@
--- The grants and guards of each agent that records them.
-SELECT a.agent_id, e.grants, e.guards
+-- The grants and guards of each agent that records them. `promised` is whether our dispatcher
+-- enforced them; another program never said that a child would be no wider than its parent.
+SELECT
+    a.agent_id, e.grants, e.guards, e.tree_id IS NOT NULL AS ledgered,
+    e.tree_id IS NOT NULL AND coalesce(t.gated, TRUE) AS promised
 FROM all_lineage a
 JOIN all_events e ON a.start_id = e.event_id
-WHERE e.grants IS NOT NULL AND e.type IN ('tree.start', 'subagent.start')
+LEFT JOIN ledgers t ON e.tree_id = t.tree_id
+WHERE e.grants IS NOT NULL AND e.type IN ('tree.start', 'subagent.start', 'turn.start')

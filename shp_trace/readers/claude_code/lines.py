@@ -62,6 +62,7 @@ class Line(Struct, rename="camel", gc=False):
     tool_use_result: Raw = _NULL
     tool_denial_kind: str | None = None
     tool_call_ended: Any = None
+    tool_limits: Raw = _NULL
     permission_decision: Raw = _NULL
     api_error_status: Any = None
     api_error_type: Any = None

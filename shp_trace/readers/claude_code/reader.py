@@ -58,7 +58,9 @@ def _read_file(
             continue
         id = line.session_id or source.group or ""
         if id not in sessions:
-            sessions[id] = Session(id, out.wants("content"), out.wants("tools"))
+            sessions[id] = Session(
+                id, out.wants("content"), out.wants("tools"), out.wants("accesses")
+            )
         # A line with no time takes that of the line before, or else of the next.
         now_ns = time_ns(line.timestamp) or now_ns
         at = Spot(source.source_id, number, now_ns, text if hashes else None)

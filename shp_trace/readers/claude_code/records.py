@@ -4,6 +4,7 @@ import json
 
 from shp_trace.readers.claude_code.children import Child, children_of
 from shp_trace.readers.claude_code.denials import STOPS
+from shp_trace.readers.claude_code.grants import grants_by_thread
 from shp_trace.readers.claude_code.lines import MAIN
 from shp_trace.readers.claude_code.session import Session
 from shp_trace.readers.claude_code.stated import reconcile
@@ -15,13 +16,17 @@ def tell(session: Session, out: Sink) -> None:
     out.conversation(session.id, ended_ns, session.forked)
     calls = list(session.replies.calls(out))
     doubt = reconcile(session.costs, calls) if session.costs else None
+    grants = grants_by_thread(session)
     if main := session.threads.get(MAIN):
         top = Agent(MAIN, name="claude-code", end=main.last, project=main.cwd, prompt=main.prompt)
         top.title, top.doubt = session.title, doubt
+        top.folder, top.grants = main.cwd, grants.get(MAIN)
         out.agent(main.first, top)
     worked = {call.agent for _, call in calls} | {u.place.thread for u in session.uses.values()}
     for child in children_of(session):
-        out.agent(child.start, _agent(child, child.key in worked))
+        agent, thread = _agent(child, child.key in worked), session.threads.get(child.key)
+        agent.folder, agent.grants = thread.cwd if thread else None, grants.get(child.key)
+        out.agent(child.start, agent)
     for place, call in (*calls, *session.replies.refusals()):
         out.call(place, call)
     if out.wants("tools"):
@@ -53,7 +58,7 @@ def _tool(session: Session, id: str, with_content: bool) -> ToolUse:
     use, result = session.uses[id], session.results.get(id)
     thread = use.place.thread
     told = ToolUse(id, thread, use.name, use.id, copy_key=use.id, secondary=thread != MAIN)
-    told.alike = use.alike
+    told.alike, told.accesses = use.alike, use.accesses
     if with_content:
         told.arguments = json.dumps(use.input, ensure_ascii=False)
     if result:

@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from shp_trace.core.accesses import Access, accesses_of
 from shp_trace.readers.claude_code.denials import denial_of, text_of, was_turned_down
 from shp_trace.readers.claude_code.lines import Block, Line, Link, Message, Spot, link_in
 from shp_trace.readers.claude_code.replies import Replies
@@ -23,6 +24,7 @@ class Use(Struct, gc=False):
     input: Any
     id: str
     alike: int
+    accesses: tuple[Access, ...] | None
 
 
 class Outcome(Struct, gc=False):
@@ -44,10 +46,11 @@ class Thread(Struct, gc=False):
     prompt: str | None = None
     cwd: str | None = None
     turns: int = 0
+    tool_limits: Any = None
 
 
 class Session:
-    def __init__(self, id: str, keep_text: bool, all_tools: bool) -> None:
+    def __init__(self, id: str, keep_text: bool, all_tools: bool, accesses: bool) -> None:
         self.id = id
         self.forked = False
         self.threads: dict[str, Thread] = {}
@@ -57,7 +60,7 @@ class Session:
         self.results: dict[str, Outcome] = {}
         self.notices: dict[str, Outcome] = {}
         self.spawned_by: dict[str, str] = {}
-        self._keep_text, self._all_tools = keep_text, all_tools
+        self._keep_text, self._all_tools, self._accesses = keep_text, all_tools, accesses
         self._keys: dict[tuple[str, str], str] = {}
         """The key of the latest use of an id in a thread, where that id was used before."""
         self._named: dict[str | None, Any] = {}
@@ -105,6 +108,8 @@ class Session:
                 thread.first, thread.cwd = place, line.cwd or thread.cwd
             if not thread.last.time_ns or place.time_ns > thread.last.time_ns:
                 thread.last = place
+        if thread.tool_limits is None and len(line.tool_limits) > 4:
+            thread.tool_limits = value_of(line.tool_limits)
         return thread
 
     def _add_blocks(self, line: Line, message: Message, place: Spot) -> None:
@@ -115,13 +120,13 @@ class Session:
             if not isinstance(block, Block):
                 continue
             if block.type == "tool_use" and block.id:
-                self._add_use(block, block.id, place)
+                self._add_use(block, block.id, place, line.cwd)
             elif block.type == "tool_result" and block.tool_use_id:
                 self._add_result(line, block, block.tool_use_id, place)
             elif block.type == "text" and line.type == "user":
                 self._add_notices(value_of(block.text), place)
 
-    def _add_use(self, block: Block, id: str, place: Spot) -> None:
+    def _add_use(self, block: Block, id: str, place: Spot, cwd: str | None) -> None:
         spawns = block.name in SPAWNS
         key = self._keys.get((id, place.thread), id) if self._keys else id
         known = self.uses.get(key)
@@ -132,8 +137,11 @@ class Session:
                 key = self._keys[id, place.thread] = f"{id}@{place.time_ns}"
                 known = self.uses.get(key)
         if known is None or place.rank < known.place.rank:
-            given = value_of(block.input) if self._keep_text or spawns else None
-            self.uses[key] = Use(place, block.name or "", given, id, hash(bytes(block.input)))
+            name, keep = block.name or "", self._keep_text or spawns
+            given = value_of(block.input) if keep or self._accesses else None
+            touched = accesses_of("claude-code", name, given, cwd) if self._accesses else None
+            alike = hash(bytes(block.input))
+            self.uses[key] = Use(place, name, given if keep else None, id, alike, touched)
 
     def _add_result(self, line: Line, block: Block, id: str, place: Spot) -> None:
         key = self._keys.get((id, place.thread), id) if self._keys else id

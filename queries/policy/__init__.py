@@ -1,0 +1,1 @@
+"""The steps that judge accesses by rules, for the checks that take rules."""

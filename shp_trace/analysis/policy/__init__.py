@@ -1,0 +1,1 @@
+"""Written policies: reading one, judging logs by it, and drafting one from logs."""
