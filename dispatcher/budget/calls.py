@@ -52,6 +52,7 @@ class Receipt:
     free: bool = False
     """Whether it is proven that no model worked."""
     response_id: str | None = None
+    request_id: str | None = None
     finish_reason: str | None = None
     status: int | None = None
     error_code: str | None = None

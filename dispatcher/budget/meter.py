@@ -68,6 +68,10 @@ class Meter:
         """End a hold. Record the charge first, so that no record spends money before it is free."""
         self._ledger.settle(hold, charge.nano, charge.known)
 
+    def forget(self) -> None:
+        """Let go of the last request. The next is bounded by its bytes alone."""
+        self._last = None
+
     def _most_for(self, bound: Bound, hold: Hold, sent: int | None, now: int) -> int:
         """The input may be known, and larger than was held for."""
         try:

@@ -63,7 +63,7 @@ class Capability:
         if unknown := sorted(set(self.reach).difference(known)):
             raise InputError(f"There is no reach {unknown[0]!r}. Choose from {', '.join(known)}.")
         if self.backend is not None:
-            object.__setattr__(self, "backend", _address(self.backend))
+            object.__setattr__(self, "backend", checked_address(self.backend))
 
     @classmethod
     def read_only(cls, folder: str | os.PathLike[str] = ".") -> Capability:
@@ -121,7 +121,8 @@ def names(what: str, given: Collection[str]) -> frozenset[str]:
     raise InputError(f"Give {what} as a list of names, not {given!r}.")
 
 
-def _address(backend: str) -> str:
+def checked_address(backend: str) -> str:
+    """Check a backend's address, and give it with no slash at its end."""
     # The messages leave out the address, which may hold a credential.
     try:
         url = urlsplit(backend)

@@ -218,14 +218,18 @@ class Tree(Parent):
         finally:
             self._write_final(error)
 
-    def _write_final(self, error: BaseException | None) -> None:
-        tree, recorder = self.agent_state.tree, self.agent_state.tree.recorder
-        reported = recorder.broken  # The results of its children have said so.
-        failed = "failed" if error or reported else "completed"
+    def _closing(self, error: BaseException | None) -> dict[str, Any]:
+        tree = self.agent_state.tree
+        failed = "failed" if error or tree.recorder.broken else "completed"
         data: dict[str, Any] = {"outcome": "cancelled" if self.cancellation.is_set() else failed}
         data |= {"totalUSD": self.total_usd, "unknownUSD": self.unknown_usd}
         data |= {"iterations": self.agent_state.account.iterations, "dispatches": tree.dispatches}
-        self.agent_state.span.write("tree.final", data)
+        return data
+
+    def _write_final(self, error: BaseException | None) -> None:
+        tree, recorder = self.agent_state.tree, self.agent_state.tree.recorder
+        reported = recorder.broken  # The results of its children have said so.
+        self.agent_state.span.write("tree.final", self._closing(error))
         self.agent_state.span.end()
         if recorder.writer:
             recorder.writer.close()

@@ -1,5 +1,6 @@
 """One attempt at a model call: held before it starts, and settled and recorded however it ends."""
 
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -32,7 +33,11 @@ class ModelCall:
         *,
         retry: bool = False,
         least_tokens: int = MIN_OUTPUT_TOKENS,
+        count: Callable[[], int | None] | None = None,
+        described: Mapping[str, Any] | None = None,
     ) -> None:
+        """`count` asks the provider's counter. `described` adds to the request's record."""
+        self._count, self._described = count, dict(described or {})
         self._agent, self._bound, self._least = agent, bound, least_tokens
         self._retry = retry and agent.iteration is not None
         self._abandoned = Cancellation()
@@ -42,6 +47,9 @@ class ModelCall:
         self._scope = ExitStack()
         self.max_output_tokens = most_tokens
         """The cap to send with the request. The hold covers no more."""
+        self.iteration = 0
+        self.charge: Charge | None = None
+        """What the call was booked at, once it has ended."""
 
     def settle(self, reply: Any, *, failure: BaseException | None = None) -> None:
         """Take the provider's reply, or just its usage. Without counts, the cost is unknown.
@@ -85,17 +93,11 @@ class ModelCall:
             raise Stop("model", f"This agent does not have the grant model:{bound.model}.")
         agent.begin_work()
         try:
-            hold = self._hold = agent.meter.hold(
-                bound,
-                self.max_output_tokens,
-                self._check,
-                retry=self._retry,
-                least_tokens=self._least,
-            )
+            hold = self._hold = self._held()
         except BaseException:
             agent.end_work()
             raise
-        self.max_output_tokens = hold.output_tokens
+        self.max_output_tokens, self.iteration = hold.output_tokens, hold.iteration
         agent.attempt = agent.attempt + 1 if self._retry else 1
         self._identity = {"iteration": hold.iteration, "attempt": agent.attempt}
         try:
@@ -104,6 +106,18 @@ class ModelCall:
             self._end(_NOT_SENT)
             raise
         return self._span
+
+    def _held(self) -> Hold:
+        """Bytes are far more than tokens, so the input is counted before it is refused."""
+        hold = partial(self._agent.meter.hold, retry=self._retry, least_tokens=self._least)
+        try:
+            return hold(self._bound, self.max_output_tokens, self._check)
+        except Stop as stop:
+            may_fit = stop.code in ("budget_usd", "unbounded_input")
+            if not (tokens := self._count() if may_fit and self._count else None):
+                raise
+        self._bound = replace(self._bound, counted_tokens=tokens)
+        return hold(self._bound, self.max_output_tokens, self._check)
 
     def _check(self) -> int:
         if self._abandoned.is_set():
@@ -123,6 +137,7 @@ class ModelCall:
                 self._span.write("usage", self._closing(receipt, charge))
         finally:
             meter.settle(hold, charge)
+            self.charge = charge
             if self._span:
                 self._span.end()
             self._agent.end_work()
@@ -138,6 +153,7 @@ class ModelCall:
             "maxOutputTokens": hold.output_tokens,
             "heldUSD": to_usd(hold.nano),
             "unbounded": "; ".join(self._agent.meter.beyond_hold(bound)) or None,
+            **self._described,
         }
 
     def _closing(self, receipt: Receipt, charge: Charge) -> dict[str, Any]:
@@ -148,6 +164,7 @@ class ModelCall:
             "model": receipt.model or self._bound.model,
             "provider": self._bound.provider,
             "responseId": receipt.response_id,
+            "requestId": receipt.request_id,
             "finishReason": receipt.finish_reason,
             **(msgspec.to_builtins(counted) if counted else {}),
             "usageKnown": None if counted or receipt.error_code else False,

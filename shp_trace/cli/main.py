@@ -43,6 +43,7 @@ SECTIONS: dict[str, dict[str, tuple[str | None, str]]] = {
         "archive": ("keeping", "Add to a Parquet archive that a fleet can share."),
     },
     "Run": {
+        "run": (None, "Run any agent program under a hard budget, and record it."),
         "dispatch": (None, "Run one child under a capability and a budget."),
         "mcp": (None, "Serve invoke_agent over MCP."),
         "demo": (None, "Run a scripted tree, and show what it cost."),

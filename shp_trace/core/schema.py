@@ -126,7 +126,7 @@ _OTHERS = """
     messageCount metered method origin parentId parentRunId perCall phase policyId priceSource
     promptLength protocolVersion redaction refused repeatOf replayOf resource rule runId server
     streaming target taskStore tool toolCallCount toolCount total transport treeId truncated trust
-    turnId unattended url usageKnown
+    turnId unattended url usageKnown refusedCalls
 """
 _CONTENT = "prompt content arguments commands preview text detail message current"
 

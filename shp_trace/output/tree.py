@@ -57,6 +57,11 @@ def outcome_of(agent: Row) -> str:
 def _one_tree(agents: list[Row], screen: Screen) -> Iterator[str]:
     for heading in _headings(agents[0]):
         yield from (screen.styled(line, "cyan") for line in screen.wrapped(heading))
+    yield from agent_lines(agents, screen)
+
+
+def agent_lines(agents: list[Row], screen: Screen) -> Iterator[str]:
+    """Draw one tree's dearest agents as a table."""
     # A parent's subtree costs no less than its child's, so no child is kept without its parent.
     dearest = sorted(agents, key=lambda agent: (-(agent["subtree_usd"] or 0), agent["depth"]))
     kept = {agent["agent_id"] for agent in dearest[: screen.most_rows]}
