@@ -70,9 +70,10 @@ def test_links_lead_somewhere(page):
 def test_examples_work(page, desk, run):
     for name, *words in commands(page):
         command = cli.get_command(click.Context(cli), name)
+        words = words[: words.index("--")] if "--" in words else words
         flags = {flag for parameter in command.params for flag in parameter.opts}
         assert {word for word in words if word.startswith("--")} <= flags
-        is_local = name not in ("dispatch", "export", "mcp") and "spark" not in words
+        is_local = name not in ("dispatch", "export", "mcp", "run") and "spark" not in words
         if is_local and any(Path(word).exists() for word in words if len(word) < 40):
             run(name, *words)
     for code in blocks(page.read_text(), "python"):

@@ -10,6 +10,7 @@ from shp_trace.core.money import dollars, to_usd
 from shp_trace.core.text import counted
 from shp_trace.output.amounts import amount_in_words
 from shp_trace.output.screen import Screen
+from shp_trace.output.tree import agent_lines
 
 _NO_CALL = (
     "Warning: no model call came through the gateway. If the program made any, it went round, "
@@ -22,8 +23,6 @@ _UNUSED = ("allow", "deny", "profile", "api_base", "include_content")
 def summary_lines(ended: Ended, config: Config, screen: Screen) -> Iterator[str]:
     """Give the tree, its cost, and all that the user must know of both."""
     if any(agent.calls or agent.stop for agent in ended.agents):
-        from shp_trace.output.tree import agent_lines  # Slow to import.
-
         yield from ["", *agent_lines(_rows(ended), screen), ""]
     for sentence in _sentences(ended, config):
         yield from screen.wrapped(ended.tree.agent_state.redact(sentence))

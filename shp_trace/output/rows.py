@@ -5,13 +5,14 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, tzinfo
 from decimal import Decimal
-from typing import Any, TextIO
-
-import pyarrow as pa
+from typing import TYPE_CHECKING, Any, TextIO
 
 from shp_trace.core.json import to_json
 from shp_trace.core.money import digits
 from shp_trace.core.text import printable
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 Row = dict[str, Any]
 
@@ -20,9 +21,9 @@ _FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r\n]")
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~$!#@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
 
 
-def rows_of(table: pa.Table, zone: tzinfo) -> Iterator[Row]:
+def rows_of(table: "pa.Table", zone: tzinfo) -> Iterator[Row]:
     """Give each row as a dict, with its times in `zone`."""
-    times = [f.name for f in table.schema if pa.types.is_timestamp(f.type) and f.type.tz]
+    times = [f.name for f in table.schema if getattr(f.type, "tz", None)]
     for batch in table.to_batches(8192):
         for row in batch.to_pylist():
             for name in times:

@@ -18,8 +18,6 @@ from dispatcher.recording.recorder import Author, RecordedSpan
 from dispatcher.run.state import AgentState
 from shp_trace.core.money import to_usd
 
-GUARD = "gateway"
-"""Tells the audit that tools were seen here, and not gated."""
 MAX_AGENTS = 100_000
 _REMEMBERED = 64  # Agents whose last request is kept, for a closer bound on their next.
 _LOADS_TOOLS = ("ToolSearch", "tool_search")
@@ -151,10 +149,10 @@ class ProgramTree(Tree):
     def _held(self, agent: Agent) -> dict[str, Any]:
         models = (f"model:{name}" for name in self.capability.models)
         grants = frozenset([*models, *(f"tool:{name}" for name in agent.tools)])
-        return {"grants": grants, "guards": frozenset([GUARD])}
+        return {"grants": grants, "guards": frozenset()}
 
     def _opening(self, root: AgentState) -> dict[str, Any]:
-        opening = super()._opening(root) | self._held(self.root) | {"folder": str(self.folder)}
+        opening = super()._opening(root) | self._held(self.root) | {"gated": False}
         if self.limits.max_duration_sec == MAX_AMOUNT:
             del opening["deadline"]
         return {name: value for name, value in opening.items() if not _is_unset(name, value)}
