@@ -1,5 +1,6 @@
 """Spreads Python's share of long work over the machine's cores."""
 
+import gc
 import os
 import signal
 import threading
@@ -62,5 +63,6 @@ def _serve_parent() -> None:
             parent.join()
             os._exit(1)
 
+    gc.set_threshold(50_000)  # A piece is many objects, and few cycles.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=end_with_parent, daemon=True).start()

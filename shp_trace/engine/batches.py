@@ -1,6 +1,7 @@
 """What a Sink hands to the loader, as Arrow batches."""
 
 from collections.abc import Sequence
+from itertools import repeat
 from typing import Any
 
 import pyarrow as pa
@@ -57,7 +58,7 @@ def event_batch(
     present = set().union(*fields)
     for name, wire in schema.WIRE_NAMES.items():
         if wire in present and name not in columns:
-            values = [data.get(wire) for data in fields]
+            values = list(map(dict.get, fields, repeat(wire)))
             is_amount = schema.COLUMNS[name].type == schema.USD
             columns[name] = [None if v is None else str(v) for v in values] if is_amount else values
     if with_data:

@@ -5,8 +5,6 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import groupby
-from operator import itemgetter
 from pathlib import Path
 
 import duckdb
@@ -18,11 +16,11 @@ from shp_trace.core.workers import mapped
 from shp_trace.engine.duck import connect
 from shp_trace.engine.loader import Loader
 from shp_trace.engine.parsing import clean_odd_lines
-from shp_trace.engine.pieces import pieces_of, read_piece
+from shp_trace.engine.pieces import assemble_piece, pieces_of, read_piece, whole_traces
 from shp_trace.engine.sink import ArrowSink
 from shp_trace.engine.titles import Titles, forget
 from shp_trace.readers.inputs import Inputs, find_inputs
-from shp_trace.readers.protocol import Assembler, Part, Place, Source
+from shp_trace.readers.protocol import Part, Source
 from shp_trace.readers.registry import READERS
 from shp_trace.readers.stream.reader import StreamReader
 
@@ -92,10 +90,8 @@ def read_logs(
             clean_odd_lines(db, sink)
             # DuckDB takes a filter to keep a fifth of the rows, and would hash them in each join.
             db.execute("DELETE FROM parsed WHERE odd IS NOT NULL")
-        for reader in map(READERS.get, formats):
-            if isinstance(reader, Assembler):
-                _assemble(db, complete_traces(), reader, sink)
-                break
+        if any(READERS[name].traits.scattered for name in formats):
+            _assemble(db, complete_traces(), loader, reading)
         sink.flush()
         loader.flush()
         loader.passed += sink.passed
@@ -106,11 +102,8 @@ def read_logs(
 
 def assemble_parts(db: duckdb.DuckDBPyConnection, table: str, reading: Reading) -> None:
     """Fill `parsed` and `read_problems` from a table of parts that were held earlier."""
-    reader = next(each for each in READERS.values() if isinstance(each, Assembler))
     with closing(Loader(db, reading.wanted)) as loader:
-        sink = ArrowSink(reading.wanted, loader.add)
-        _assemble(db, table, reader, sink)
-        sink.flush()
+        _assemble(db, table, loader, reading)
         loader.flush()
 
 
@@ -140,7 +133,7 @@ def _read_here(sources: list[Source], loader: Loader, reading: Reading) -> Arrow
             reading.progress.advance(current.size - counted)
             counted = current.size
 
-    sink = ArrowSink(reading.wanted, emit)
+    sink = ArrowSink(reading.wanted, emit, reading.workers)
     for current in sources:
         counted = 0
         READERS[current.format].read([current], sink)
@@ -150,20 +143,16 @@ def _read_here(sources: list[Source], loader: Loader, reading: Reading) -> Arrow
     return sink
 
 
-def _assemble(db: duckdb.DuckDBPyConnection, table: str, reader: Assembler, out: ArrowSink) -> None:
+def _assemble(db: duckdb.DuckDBPyConnection, table: str, loader: Loader, reading: Reading) -> None:
     with db.cursor() as cursor:
         cursor.execute(
             f"SELECT trace_id, source_id, position, line, line_hash, span FROM {table} "
             "ORDER BY 1, 2, 3"
         )
-        fetched = (row for rows in iter(lambda: cursor.fetchmany(2048), []) for row in rows)
-        for trace_id, rows in groupby(fetched, itemgetter(0)):
-            parts = [
-                (Place(source_id, line, line_hash=line_hash, position=position), part)
-                for _, source_id, position, line, line_hash, part in rows
-            ]
-            out.trace(trace_id)
-            reader.assemble(trace_id, parts, out)
+        pieces = whole_traces(cursor.fetchmany)
+        for done in mapped(partial(assemble_piece, reading.wanted), pieces, reading.workers):
+            for kind, batch in done.batches:
+                loader.add(kind, batch)
 
 
 def require_records(db: duckdb.DuckDBPyConnection) -> None:

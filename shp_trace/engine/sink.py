@@ -16,7 +16,7 @@ from shp_trace.core.access_fields import access_fields
 from shp_trace.core.identity import conversation_trace_id, derived_id
 from shp_trace.core.redaction import SECRET_HINT, secrets_in
 from shp_trace.core.resources import path_in
-from shp_trace.core.schema import COUNTS
+from shp_trace.core.schema import AMOUNTS, COUNTS
 from shp_trace.engine import batches
 from shp_trace.engine.titles import as_title
 from shp_trace.readers.decoding import BadLine, encode, parse_line, time_ns
@@ -30,20 +30,21 @@ _BATCH_ROWS, _BATCH_LINES, _BATCH_BYTES = 20_000, 8192, 16 * 2**20
 _EVENTS_PER_PART = 1024
 _PREVIEW_CHARS = 200
 _STEP = 10**11  # More than any time in seconds, so that a flag outweighs a time.
-_COUNTS = frozenset(COUNTS)
+_COUNTS, _NUMBERS = frozenset(COUNTS), frozenset((*COUNTS, *AMOUNTS))
 _LAYOUTS = {"records": batches.RECORDS, "problems": batches.PROBLEMS, "held": batches.HELD_SPANS}
 
 
 class ArrowSink:
     """`emit` gets each batch with its kind: events, lines, records, problems or held."""
 
-    def __init__(self, wanted: frozenset[Part], emit: Emit) -> None:
+    def __init__(self, wanted: frozenset[Part], emit: Emit, workers: int = 1) -> None:
+        self.workers = workers
         self.wants = wanted.__contains__
         self.passed: Counter[str] = Counter()
         self._emit = emit
         self._hashes, self._content = "hashes" in wanted, "content" in wanted
         self._positions: defaultdict[int, count[int]] = defaultdict(count)
-        self._of_parts: Counter[tuple[int, int]] = Counter()
+        self._of_parts: dict[tuple[int, int], int] = {}
         self._first_uses: dict[object, str] = {}
         self._heads: list[tuple[Any, ...]] = []
         self._fields: list[Data] = []
@@ -218,8 +219,8 @@ class ArrowSink:
 
     def _fit(self, at: Place, data: Data) -> Data:
         """Redact, check the numbers, and drop what is not there."""
-        kept: Data = secrets_in({k: v for k, v in data.items() if v is not None}, set())
-        for code, cause in check_numbers(kept):
+        kept = {k: secrets_in(v, set()) for k, v in data.items() if v is not None}
+        for code, cause in () if _NUMBERS.isdisjoint(kept) else check_numbers(kept):
             self.problem(at, code, cause)
         return kept
 
@@ -227,8 +228,8 @@ class ArrowSink:
         """Give an event's position in its source, and the secrets that it is the first to show."""
         if at.position is None:
             return next(self._positions[at.source_id]), at.secrets
-        nth = self._of_parts[at.source_id, at.position]
-        self._of_parts[at.source_id, at.position] += 1
+        nth = self._of_parts.get(part := (at.source_id, at.position), 0)
+        self._of_parts[part] = nth + 1
         if nth == _EVENTS_PER_PART:
             cause = f"a span may hold {_EVENTS_PER_PART:,} records, and the rest are left out"
             self.problem(at, "bad_span", cause, skipped=True)

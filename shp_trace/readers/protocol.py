@@ -190,6 +190,9 @@ class ToolUse(Struct, gc=False):
 class Sink(Protocol):
     """Derives ids, checks numbers, redacts, drops what is not wanted, and batches."""
 
+    workers: int
+    """The processes over which a reader may spread one large file."""
+
     def wants(self, part: Part) -> bool: ...
 
     def conversation(self, id: str, ended_ns: int = 0, forked: bool = False) -> None:

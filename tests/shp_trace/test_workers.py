@@ -20,6 +20,9 @@ from shp_trace.engine.scope import Scope
 from shp_trace.export.spans import gathered_spans, pieces_of
 from shp_trace.export.writing import encoding_for, write_spans
 from shp_trace.otel.mappings import find_mapping
+from shp_trace.readers.traces import reader
+from tests.support.streams import write_json_lines
+from tests.support.traces import CHAT, USAGE, agent, request, span
 
 
 @pytest.fixture
@@ -62,6 +65,23 @@ def test_workers_read_transcripts_as_one_process_does(tmp_path, opened, monkeypa
     monkeypatch.setattr(pieces, "_PIECE_BYTES", 1)
     alone, shared = opened(tmp_path), opened(tmp_path, workers=2)
     assert len(alone.rows("FROM problems")) == len(torn) > _ALONE_FIRST
+    for table in ("all_events", "sources", "problems"):
+        assert shared.rows(f"FROM {table} ORDER BY ALL") == alone.rows(f"FROM {table} ORDER BY ALL")
+
+
+def test_workers_read_traces_as_one_process_does(tmp_path, opened, monkeypatch):
+    odd = CHAT | {"gen_ai.usage.odd": 1}
+    trees = [span(agent("a") | USAGE, span(odd)) for _ in range(1200)]
+    spans = [each | {"traceId": f"{n + 1:032x}"} for n, tree in enumerate(trees) for each in tree]
+    random.Random(1).shuffle(spans)
+    lines = [*(request(spans[first::8]) for first in range(8)), request([{}])]
+    path = write_json_lines(tmp_path / "spans.jsonl", lines)
+    alone = opened(path)
+    monkeypatch.setattr(reader, "_PIECE_BYTES", 1)
+    monkeypatch.setattr(pieces, "_PIECE_PARTS", 301)
+    shared = opened(path, workers=2)
+    assert len(alone.rows("FROM all_events WHERE type = 'usage'")) == len(trees)
+    assert len(alone.rows("FROM problems")) == 2
     for table in ("all_events", "sources", "problems"):
         assert shared.rows(f"FROM {table} ORDER BY ALL") == alone.rows(f"FROM {table} ORDER BY ALL")
 

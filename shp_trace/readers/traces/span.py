@@ -2,10 +2,10 @@
 
 import base64
 import re
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
 
-from msgspec import Raw, Struct
+from msgspec import Struct
 
 from shp_trace.readers.decoding import BadLine
 
@@ -14,7 +14,8 @@ Events = list[tuple[str, int, Json]]
 """Each has a name, a time and attributes."""
 
 _HEX = re.compile(r"[0-9a-fA-F]+")
-_IS_PLAIN = re.compile(r"0*[1-9a-f][0-9a-f]*").fullmatch
+_PLAIN_SPAN = "(?!0{16})[0-9a-f]{16}"
+_ARE_PLAIN = re.compile(f"(?!0{{32}})[0-9a-f]{{32}}-{_PLAIN_SPAN}-(?:{_PLAIN_SPAN})?").fullmatch
 _LAST_NS = 2**63 - 1
 
 
@@ -32,7 +33,7 @@ class Span(Struct, gc=False):
     service: str | None = None
     events: Callable[[], Events] = list
     """Few spans' events are needed, so they are decoded on request."""
-    text: Callable[[], bytes | Raw] = bytes
+    text: Callable[[], bytes] = bytes
     """What a hash of the span is taken from."""
 
 
@@ -45,11 +46,25 @@ class Unusable(Struct, gc=False):
 
 
 Decoded = Span | Unusable
+Numbered = Iterable[tuple[int, Decoded]]
+"""Each span after its line. In a binary file, a request's number stands for that."""
+
+
+class Document(NamedTuple):
+    """A part of a file that can be decoded alone, with the function that does so."""
+
+    line: int
+    content: bytes
+    decode: Callable[[int, bytes], Numbered]
+
+
 # What decoding raises where a part has the wrong type.
 MISSHAPEN = (AttributeError, LookupError, TypeError, ValueError, OverflowError, RecursionError)
 
 
 def ids_of(trace: Any, span: Any, parent: Any) -> tuple[str, str, str | None]:
+    if type(trace) is type(span) is type(parent) is str and _ARE_PLAIN(f"{trace}-{span}-{parent}"):
+        return trace, span, parent or None
     trace, span = hex_id(trace, 32), hex_id(span, 16)
     if not trace or not span:
         raise BadLine("bad_span", "a span with no valid trace id or span id")
@@ -60,8 +75,6 @@ def hex_id(given: Any, digits: int) -> str | None:
     """Read an id in hex, with or without its leading zeros, or in base64."""
     if not given or not isinstance(given, str):
         return None
-    if len(given) == digits and _IS_PLAIN(given):
-        return given
     if len(given) > digits or not _HEX.fullmatch(given):
         try:
             given = base64.b64decode(

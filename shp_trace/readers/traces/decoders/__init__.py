@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from shp_trace.readers.lines import BOM, open_bytes
 from shp_trace.readers.protocol import Source
 from shp_trace.readers.traces.decoders import console, documents, frames
-from shp_trace.readers.traces.span import Decoded
+from shp_trace.readers.traces.span import Document
 
 _MARK = re.compile(
     rb'"(?:resource(?:Spans|_spans|Logs|_logs)|scopeSpans|instrumentationLibrarySpans)"\s*:'
@@ -23,18 +23,17 @@ def holds_spans(head: bytes) -> bool:
     return frames.is_binary(head) or bool(_MARK.search(head, 0, _HEAD_BYTES))
 
 
-def spans_in(source: Source) -> Iterator[tuple[int, Decoded]]:
-    """Give each span after its line. In a binary file, a request's number stands for that."""
+def documents_in(source: Source) -> Iterator[Document]:
     with open_bytes(source.path) as file:
         head = file.read(_HEAD_BYTES)
         mark = _MARK.search(head)
         if frames.is_binary(head):
-            return frames.spans_in(source)
+            return frames.documents_in(source)
         mark = mark or _MARK.search(head + file.read(_PRINTED_BYTES))
     first, *others = head.removeprefix(BOM).strip().splitlines() or [b""]
     is_array = first.rstrip() == b"[" or first.startswith(b"[{")
     if mark and mark["console"] and not is_array:
-        return console.spans_in(source)
+        return console.documents_in(source)
     if not others or first.rstrip().endswith((b"}", b"]")) or others[0].startswith(b'{"r'):
         return documents.one_a_line(source)
     return documents.indented(source)

@@ -11,7 +11,7 @@ from msgspec import Struct
 from shp_trace.readers.decoding import BadLine, encode, time_ns
 from shp_trace.readers.lines import MAX_LINE_BYTES, numbered_lines
 from shp_trace.readers.protocol import Source
-from shp_trace.readers.traces.span import Decoded, Json, Span, Unusable, ids_of
+from shp_trace.readers.traces.span import Decoded, Document, Json, Numbered, Span, Unusable, ids_of
 
 
 class _Context(Struct, gc=False):
@@ -45,15 +45,19 @@ class _Span(Struct, gc=False):
     instrumentation_scope: _Named | None = None
 
 
-def spans_in(source: Source) -> Iterator[tuple[int, Decoded]]:
+def documents_in(source: Source) -> Iterator[Document]:
     for number, text in _printed_objects(source):
         # The exporters of logs and metrics print objects too.
         if b'"context"' in text and (b'"trace_id"' in text or b'"span_id"' in text):
-            try:
-                yield number, span_of(json.loads(text))
-            except (ValueError, RecursionError):
-                cause = "a printed span that is torn, or has other output inside it"
-                yield number, Unusable("bad_json", cause, text)
+            yield Document(number, text, _in_object)
+
+
+def _in_object(line: int, text: bytes) -> Numbered:
+    try:
+        yield line, span_of(json.loads(text))
+    except (ValueError, RecursionError):
+        cause = "a printed span that is torn, or has other output inside it"
+        yield line, Unusable("bad_json", cause, text)
 
 
 def _printed_objects(source: Source) -> Iterator[tuple[int, bytes]]:

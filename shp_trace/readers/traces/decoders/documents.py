@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from itertools import repeat
 from typing import Any
 
 import msgspec
@@ -12,7 +13,7 @@ from shp_trace.readers.decoding import BadLine, parse_line
 from shp_trace.readers.lines import chunks, numbered_lines
 from shp_trace.readers.protocol import Source
 from shp_trace.readers.traces.decoders import console, jaeger, otlp_json
-from shp_trace.readers.traces.span import Decoded, Span, Unusable, hex_id
+from shp_trace.readers.traces.span import Decoded, Document, Numbered, Span, Unusable, hex_id
 
 MAX_DOCUMENT_BYTES = 2**30
 
@@ -20,10 +21,13 @@ _SPAN_ID = re.compile(r'"span_?[iI][dD]"\s*:\s*"(?:0x(?=[0-9a-f]{16}"))?([^"]*)"
 _NOT_SPACE = re.compile(r"\S")
 
 
-def one_a_line(source: Source) -> Iterator[tuple[int, Decoded]]:
+def one_a_line(source: Source) -> Iterator[Document]:
     for number, line in numbered_lines(source.path, source.file, source.seen, MAX_DOCUMENT_BYTES):
-        for span in in_text(line):
-            yield number, span
+        yield Document(number, line, _in_line)
+
+
+def _in_line(line: int, text: bytes) -> Numbered:
+    return zip(repeat(line), in_text(text))
 
 
 def in_text(text: bytes) -> Iterator[Decoded]:
@@ -39,8 +43,11 @@ def in_text(text: bytes) -> Iterator[Decoded]:
             return iter([Unusable(fault.args[0], fault.args[1], text)])
 
 
-def indented(source: Source) -> Iterator[tuple[int, Decoded]]:
-    content = b"".join(_bounded(source))
+def indented(source: Source) -> Iterator[Document]:
+    yield Document(1, b"".join(_bounded(source)), _in_file)
+
+
+def _in_file(_: int, content: bytes) -> Numbered:
     try:
         text = content.decode("utf-8-sig")
     except UnicodeDecodeError as error:

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterator
+from itertools import repeat
 
 from shp_trace.readers.lines import chunks
 from shp_trace.readers.protocol import Source
 from shp_trace.readers.traces.decoders.documents import MAX_DOCUMENT_BYTES, in_text, too_large
-from shp_trace.readers.traces.span import Decoded, Unusable
+from shp_trace.readers.traces.span import Document, Numbered, Unusable
 
 _ZSTD = b"\x28\xb5\x2f\xfd"
 # A request's first field is resource_spans, whose own first is the resource or its spans.
@@ -21,21 +22,25 @@ def is_binary(head: bytes) -> bool:
     return bool(_PROTOBUF.match(head) and _NOT_TEXT.search(head) and b"\x12" in head)
 
 
-def spans_in(source: Source) -> Iterator[tuple[int, Decoded]]:
+def documents_in(source: Source) -> Iterator[Document]:
     for number, (message, is_whole) in enumerate(_messages(source), 1):
         content = _unpacked(message, source) if is_whole else None
         if content is None:
-            yield number, Unusable("bad_protobuf", "a torn OTLP request", message)
+            yield Document(number, message, _in_torn_request)
         else:
-            yield from ((number, span) for span in _in_request(content))
+            yield Document(number, content, _in_request)
 
 
-def _in_request(content: bytes) -> Iterator[Decoded]:
+def _in_torn_request(number: int, message: bytes) -> Numbered:
+    yield number, Unusable("bad_protobuf", "a torn OTLP request", message)
+
+
+def _in_request(number: int, content: bytes) -> Numbered:
     if content.startswith(b"{"):
-        return in_text(content)
+        return zip(repeat(number), in_text(content))
     from shp_trace.readers.traces.decoders import otlp_protobuf  # Slow to import.
 
-    return otlp_protobuf.in_request(content)
+    return zip(repeat(number), otlp_protobuf.in_request(content))
 
 
 def _unpacked(message: bytes, source: Source) -> bytes | None:
