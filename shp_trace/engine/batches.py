@@ -13,7 +13,7 @@ from shp_trace.readers.decoding import encode
 POSITION_BITS = 36
 
 _PLACE = {"source_id": pa.int32(), "line": pa.int64()}
-LINES = pa.schema({**_PLACE, "text": pa.string()})
+_LINES = pa.schema({**_PLACE, "text": pa.string()})
 RECORDS = pa.schema(
     {
         **_PLACE,
@@ -48,6 +48,20 @@ _TYPES = {schema.NUMBER: pa.int32(), schema.COUNT: pa.int64(), schema.FLAG: pa.b
 def batch_of(rows: Sequence[tuple[Any, ...]], layout: pa.Schema) -> pa.RecordBatch:
     columns = zip(*rows, strict=True) if rows else [()] * len(layout)
     return pa.record_batch(list(map(_array, columns, layout.types)), schema=layout)
+
+
+def line_batch(blocks: Sequence[tuple[int, int, bytes]]) -> pa.RecordBatch:
+    """Cut blocks into lines. Each is a source's id, the number of its first line, and its text."""
+    import pyarrow.compute as pc
+
+    owners, firsts, texts = zip(*blocks, strict=True)
+    # The pattern is quicker than `split_pattern`, which looks at one byte at a time.
+    split = pc.split_pattern_regex(pa.array(texts, pa.binary()), "\n")
+    block = split.value_parent_indices()
+    to_line = pc.subtract(pa.array(firsts, pa.int64()), split.offsets[:-1])
+    numbers = pc.add(pa.arange(0, len(block)), to_line.take(block))
+    columns = [pa.array(owners, pa.int32()).take(block), numbers, split.values.cast(pa.string())]
+    return pa.record_batch(columns, schema=_LINES)
 
 
 def event_batch(

@@ -1,19 +1,26 @@
 -- Lines of a stream in, rows of `events` out. A line that needs more than this is marked `odd`,
--- goes through records.py, and comes back here with $cleaned set.
+-- goes through records.py, and comes back here with $cleaned set. Where `data` is not wanted, a
+-- line that needs only an outcome or a code gets a `wording`, and each wording is classified once.
 WITH parsed AS (
     SELECT *, CASE WHEN json_valid(text) THEN json_transform(text, $shape) END AS record
     FROM lines
     WHERE text <> ''
 ),
 fields AS (
-    SELECT * EXCLUDE (record), unnest(record, recursive := true) FROM parsed
+    SELECT * EXCLUDE (record), unnest(record, recursive := true)$absent FROM parsed
 ),
 typed AS (
     SELECT
         *,
         epoch_ns(try_cast("timestamp" AS TIMESTAMPTZ_NS)) AS time_ns,
         traceId <> '' AND spanId <> '' AS traced,
-        CASE WHEN $data AND "type" IS NOT NULL THEN text -> '$.data' END AS data
+        CASE WHEN $data AND "type" IS NOT NULL THEN text -> '$.data' END AS data,
+        NOT $cleaned AND (
+            ("type" IN ('subagent.final', 'final') AND coalesce(outcome, '') = '')
+            OR "type" = 'error'
+            OR ("type" = 'tool.call' AND policy = 'denied' AND coalesce(code, '') = '')
+            OR ("type" = 'tool.result' AND executed IS NULL AND starts_with(preview, '{"denied":'))
+        ) AS unclassified
     FROM fields
 )
 SELECT
@@ -46,18 +53,20 @@ SELECT
         WHEN "type" IS NULL OR NOT list_contains($types, "type")
             OR schemaVersion <> '1'
             OR time_ns IS NULL
-            OR ("type" IN ('subagent.final', 'final') AND outcome IS NULL)
-            OR "type" = 'error'
-            OR (policy = 'denied' AND code IS NULL)
-            OR ("type" = 'tool.result' AND starts_with(preview, '{"denied":'))
+            OR (unclassified AND $data)
             OR ($data AND "type" = 'tool.call' AND treeId IS NULL)
             OR pricedUSD IS NOT NULL
             OR regexp_matches(coalesce(title, description), $secret_hint)
+            OR (unclassified IS NOT TRUE AND regexp_matches(reason, $secret_hint || '|://\S*[?#]'))
             OR $bad_numbers
             -- With no field that we know, data may be no object at all.
             OR ("type" = 'usage' AND model IS NULL AND promptTokens IS NULL)
             OR ($data AND NOT regexp_matches(data::VARCHAR, $plain_data))
             OR ($data AND regexp_matches(CASE WHEN $hashes THEN text ELSE data::VARCHAR END, $secret_hint))
             THEN text
-    END AS odd
+    END AS odd,
+    CASE WHEN unclassified AND NOT $data THEN concat(
+        "type", '|', refused, '|', cancelled, '|', budgetExceeded, '|', argumentsWithheld, '|',
+        try_cast(costUSD AS DOUBLE) = 0, '|', iterations = '0', '|', hex(code), '|', reason
+    ) END AS wording
 FROM typed

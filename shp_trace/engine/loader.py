@@ -15,6 +15,9 @@ from shp_trace.readers.protocol import Part, Source
 
 # Each statement takes milliseconds to plan, and DuckDB shares its batches out among its threads.
 _BYTES_PER_INSERT = 24 * 2**20
+# An insert of less than DuckDB's group of 122,880 rows is copied once more, on one thread.
+_BYTES_OF_LINES = 120 * 2**20
+_TEXTS = ("lines", "records")
 
 
 class Loader:
@@ -27,8 +30,11 @@ class Loader:
         self._bytes: Counter[str] = Counter()
         self._thread = ThreadPoolExecutor(1)
         self._inserting: Future[None] | None = None
-        columns = ", ".join(f'"{name}" {field.type}' for name, field in schema.COLUMNS.items())
-        db.execute(f"CREATE TABLE parsed ({columns}, odd VARCHAR)")
+        self._fields: frozenset[str] = frozenset()
+        # Most inputs fill few columns, so the others are made only when they are needed.
+        self._columns = parsing.columns_for(self._fields)
+        columns = ", ".join(map(_declared, self._columns))
+        db.execute(f"CREATE TABLE loaded ({columns}, odd VARCHAR, wording VARCHAR)")
         for name, layout in ("read_problems", batches.PROBLEMS), ("held_spans", batches.HELD_SPANS):
             db.from_arrow(layout.empty_table()).create(name)
 
@@ -39,9 +45,11 @@ class Loader:
         ]
 
     def add(self, kind: str, batch: pa.RecordBatch) -> None:
+        if kind in _TEXTS:
+            self._fields = parsing.fields_in(batch["text"], self._fields)
         self._waiting[kind].append(batch)
         self._bytes[kind] += batch.get_total_buffer_size()
-        if self._bytes[kind] >= _BYTES_PER_INSERT:
+        if self._bytes[kind] >= (_BYTES_OF_LINES if kind == "lines" else _BYTES_PER_INSERT):
             self._start_insert(kind)
 
     def flush(self) -> None:
@@ -49,6 +57,15 @@ class Loader:
         for kind in list(self._waiting):
             self._start_insert(kind)
         self._wait()
+
+    def name_events(self) -> None:
+        """Give all that was added the name `parsed`, with every column of the schema."""
+        self.flush()
+        columns = {
+            name: f'l."{name}"' if name in self._columns else f"NULL::{field.type}"
+            for name, field in schema.COLUMNS.items()
+        }
+        self.db.execute(f"CREATE VIEW parsed AS {parsing.classified(self.db, columns)}")
 
     def close(self) -> None:
         self._thread.shutdown()
@@ -67,7 +84,7 @@ class Loader:
         }
         self.db.from_arrow(pa.table(columns)).create("read_sources")
         self.db.execute(
-            "CREATE VIEW read_events AS SELECT p.* EXCLUDE (odd), s.file, s.format "
+            "CREATE VIEW read_events AS SELECT p.*, s.file, s.format "
             "FROM parsed p JOIN read_sources s USING (source_id)"
         )
 
@@ -76,22 +93,33 @@ class Loader:
         del self._bytes[kind]
         self._wait()
         table = pa.concat_tables(tables, promote_options="default")
-        self._inserting = self._thread.submit(self._insert, kind, table)
+        target = {"problems": "read_problems", "held": "held_spans"}.get(kind, "loaded")
+        rows = "FROM given"
+        if kind in _TEXTS:
+            self._widen(parsing.columns_for(self._fields))
+            rows = parsing.events_from(self.wanted, self._fields, cleaned=kind == "records")
+        elif kind == "events":
+            self._widen(table.column_names)
+            rows = f"SELECT {', '.join(map(_column, table.column_names))} FROM given"
+        self._inserting = self._thread.submit(self._insert, f"{target} BY NAME {rows}", table)
+
+    def _widen(self, names: list[str]) -> None:
+        if new := [name for name in names if name not in self._columns]:
+            self.db.execute(";".join(f"ALTER TABLE loaded ADD {_declared(name)}" for name in new))
+            self._columns += new
 
     def _wait(self) -> None:
         if self._inserting:
             self._inserting.result()
 
-    def _insert(self, kind: str, table: pa.Table) -> None:
-        target = {"problems": "read_problems", "held": "held_spans"}.get(kind, "parsed")
-        rows = "FROM given"
-        if kind in ("lines", "records"):
-            rows = parsing.events_from(self.wanted, cleaned=kind == "records")
-        elif kind == "events":
-            rows = f"SELECT {', '.join(map(_column, table.column_names))} FROM given"
+    def _insert(self, into: str, table: pa.Table) -> None:
         with self.db.cursor() as cursor:
             cursor.register("given", table.to_reader())
-            cursor.execute(f"INSERT INTO {target} BY NAME {rows}")
+            cursor.execute(f"INSERT INTO {into}")
+
+
+def _declared(name: str) -> str:
+    return f'"{name}" {schema.COLUMNS[name].type}'
 
 
 def _column(name: str) -> str:

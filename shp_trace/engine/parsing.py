@@ -1,11 +1,14 @@
 """Has DuckDB parse the lines of streams, by SQL that is made from the schema."""
 
 import json
+import re
 from collections.abc import Iterator
 from functools import cache
 from importlib.resources import files
+from typing import Any
 
 import duckdb
+import pyarrow as pa
 
 from shp_trace.core import schema
 from shp_trace.core.redaction import SECRET_HINT
@@ -18,7 +21,17 @@ from shp_trace.readers.stream import records
 
 # events.sql works these columns out itself, and reads these other fields.
 _BY_HAND = {"cost_usd", "priced_usd", "preference", "step", "title"}
-_ALSO_READ = "costKnown callId description iteration preview".split()
+_ALSO_READ = "costKnown callId description executed iteration preview".split()
+_FLAGS = ("refused", "cancelled", "budgetExceeded", "argumentsWithheld")
+_FIELDS = frozenset(
+    [
+        *(f.wire for f in schema.DATA if f.wire and (f.column or f.type != schema.TEXT)),
+        *_ALSO_READ,
+        *_FLAGS,
+    ]
+)
+_ESCAPED_LETTER = r"\\u00(?:[4-7]|31)"
+_CLASSIFIED = ("outcome", "code", "reason")
 _EXPRESSIONS = {schema.TEXT: "nullif({}, '')", schema.FLAG: "{} = 'true'"}
 # A flat object of known fields, as DuckDB writes one. A pattern is ten times as quick as its keys.
 _SCALAR = r""""(?:[^"\\]|\\.)*"|-?[0-9.]{1,30}(?:[eE][+-]?[0-9]{1,2})?|true|false|null"""
@@ -32,21 +45,42 @@ def typed(field: schema.Field, text: str) -> str:
     return _EXPRESSIONS.get(field.type, f"try_cast({{}} AS {field.type})").format(text)
 
 
+def fields_in(texts: pa.Array, known: frozenset[str]) -> frozenset[str]:
+    """Add each field that these lines may have. Parsing those that no line has doubles the time."""
+    import pyarrow.compute as pc
+
+    while unseen := _FIELDS - known:
+        pattern = f'"({"|".join(sorted(unseen))})"|{_ESCAPED_LETTER}'
+        texts = texts.filter(pc.match_substring_regex(texts, pattern))
+        if not len(texts):
+            break
+        found = set(re.findall(pattern, "".join(texts[:200].to_pylist())))
+        known |= _FIELDS if "" in found else found
+    return known
+
+
+def columns_for(fields: frozenset[str]) -> list[str]:
+    """Name the columns of `events_from` that can be other than null."""
+    always = {*_BY_HAND, *_CLASSIFIED, *(field.column for field in schema.HEAD)} - {"preference"}
+    return [name for name, f in schema.COLUMNS.items() if name in always or f.wire in fields]
+
+
 @cache
-def events_from(wanted: frozenset[Part], *, cleaned: bool) -> str:
+def events_from(wanted: frozenset[Part], fields: frozenset[str], *, cleaned: bool) -> str:
     """Give the query that parses `given`: lines as they were written, or records once `cleaned`."""
     data, hashes = "data" in wanted, "hashes" in wanted
     lists = [field.wire for field in schema.DATA if field.wire and field.type.endswith("[]")]
-    unread = [*([] if data else ["turnId", *lists]), *([] if hashes else ["prev"])]
-    fields = [f.wire for f in schema.DATA if f.wire and (f.column or f.type != schema.TEXT)]
+    unread = {*(_FLAGS if data else ["turnId", *lists]), *([] if hashes else ["prev"])}
+    named, fields = columns_for(fields), fields - unread
     shape = {name: "VARCHAR" for name in schema.ENVELOPE if name not in unread}
-    inner = {name: "VARCHAR" for name in (*fields, *_ALSO_READ) if name not in unread}
-    absent = unread if cleaned else [*unread, "line_hash", "secrets"]
-    added = "".join(f", NULL::VARCHAR AS {name}" for name in absent)
+    # As JSON, since only a true that is not in quotes counts.
+    inner = {name: "JSON" if name in _FLAGS else "VARCHAR" for name in sorted({*fields, "model"})}
+    absent = sorted((_FIELDS | unread) - inner.keys())
+    absent += [] if cleaned else ["line_hash", "secrets"]
     columns = ", ".join(
         f"{typed(field, f'{chr(34)}{field.wire}{chr(34)}')} AS {field.column}"
         for field in schema.DATA
-        if field.column and field.column not in _BY_HAND
+        if field.column and field.column not in _BY_HAND and field.column in named
     )
     sql = fill(
         files(__package__).joinpath("events.sql").read_text("utf-8"),
@@ -59,9 +93,10 @@ def events_from(wanted: frozenset[Part], *, cleaned: bool) -> str:
         secret_hint=SECRET_HINT,
         position_bits=POSITION_BITS,
     )
-    sql = sql.replace("$bad_numbers", _bad_numbers()).replace("$columns", columns)
+    sql = sql.replace("$bad_numbers", _bad_numbers(fields)).replace("$columns", columns)
+    sql = sql.replace("$absent", "".join(f', NULL::VARCHAR AS "{name}"' for name in absent))
     sql = sql.replace("$title", as_title_sql("coalesce(title, description)"))
-    lines = f"SELECT *{added}{'' if cleaned else ', line AS position'} FROM given"
+    lines = f"SELECT *{'' if cleaned else ', line AS position'} FROM given"
     return f"WITH lines AS ({lines}) FROM ({sql})"
 
 
@@ -87,28 +122,57 @@ def clean_odd_lines(db: duckdb.DuckDBPyConnection, out: Sink) -> None:
         out.record(at, kept)
 
 
+def classified(db: duckdb.DuckDBPyConnection, columns: dict[str, str]) -> str:
+    """Give a query of `loaded` in which each `wording` has what `records.clean` makes of it."""
+    said = db.execute("SELECT DISTINCT wording FROM loaded WHERE wording IS NOT NULL").fetchall()
+    if said:
+        rows = [{"said": wording, **_classified(wording)} for (wording,) in said]
+        texts = dict.fromkeys(("said", *_CLASSIFIED), pa.string())
+        layout = pa.schema({**texts, "costKnown": pa.bool_()})
+        db.from_arrow(pa.Table.from_pylist(rows, layout)).create("wordings")
+        columns = columns | {
+            name: f"coalesce(w.{name}, l.{name})" for name in ("outcome", "reason")
+        }
+        columns["code"] = "CASE WHEN said IS NULL THEN l.code ELSE w.code END"
+        columns["cost_usd"] = "CASE WHEN w.costKnown IS NULL THEN l.cost_usd END"
+    chosen = ", ".join(f'{value} AS "{name}"' for name, value in columns.items())
+    return f"SELECT {chosen} FROM loaded l{' LEFT JOIN wordings w ON wording = said' * bool(said)}"
+
+
+def _classified(wording: str) -> dict[str, Any]:
+    type, *flags, free, no_calls, code, reason = wording.split("|", len(_FLAGS) + 4)
+    data: dict[str, Any] = {name: flag == "true" for name, flag in zip(_FLAGS, flags, strict=True)}
+    data |= {"costUSD": int(free != "true"), "iterations": int(no_calls != "true")}
+    data |= {"code": bytes.fromhex(code).decode() or None, "reason": reason or None}
+    data |= {"policy": "denied", "preview": '{"denied":'}  # Or a tool's would have no wording.
+    kept: dict[str, Any] = records.clean({"type": type, "data": data}, False)[0]["data"]
+    return kept
+
+
 def _odd_lines(db: duckdb.DuckDBPyConnection) -> Iterator[tuple[int, int, str, bool, bytes]]:
     # json() rewrites what DuckDB reads and Python does not, such as a trailing comma.
     with db.cursor() as reader:
         reader.execute(
             "SELECT source_id, line, sha256(odd), time_ns IS NULL AND type IS NOT NULL, "
             "encode(CASE WHEN json_valid(odd) THEN json(odd)::VARCHAR ELSE odd END) "
-            "FROM parsed WHERE odd IS NOT NULL"
+            "FROM loaded WHERE odd IS NOT NULL"
         )
         while rows := reader.fetchmany(2048):
             yield from rows
 
 
-def _bad_numbers() -> str:
+def _bad_numbers(fields: frozenset[str]) -> str:
     # A cast alone would round 1.6 to 2.
     counts = [
         f"({name} IS NOT NULL AND (strlen({name}) NOT BETWEEN 1 AND 11 "
         f"OR ltrim({name}, '0123456789') <> ''))"
         for name in schema.COUNTS
+        if name in fields
     ]
     amounts = [
         f"({name} IS NOT NULL AND (try_cast({name} AS {schema.USD}) "
         f"BETWEEN 0 AND {records.MAX_USD - 1}.999999999) IS NOT TRUE)"
         for name in schema.AMOUNTS
+        if name in fields
     ]
-    return " OR ".join(counts + amounts)
+    return " OR ".join([*counts, *amounts, "FALSE"])

@@ -89,11 +89,12 @@ def read_logs(
         if StreamReader.format in formats:
             clean_odd_lines(db, sink)
             # DuckDB takes a filter to keep a fifth of the rows, and would hash them in each join.
-            db.execute("DELETE FROM parsed WHERE odd IS NOT NULL")
+            loader.flush()
+            db.execute("DELETE FROM loaded WHERE odd IS NOT NULL")
         if any(READERS[name].traits.scattered for name in formats):
             _assemble(db, complete_traces(), loader, reading)
         sink.flush()
-        loader.flush()
+        loader.name_events()
         loader.passed += sink.passed
     if reading.titles == "none":
         forget(db)
@@ -104,7 +105,7 @@ def assemble_parts(db: duckdb.DuckDBPyConnection, table: str, reading: Reading) 
     """Fill `parsed` and `read_problems` from a table of parts that were held earlier."""
     with closing(Loader(db, reading.wanted)) as loader:
         _assemble(db, table, loader, reading)
-        loader.flush()
+        loader.name_events()
 
 
 def _read_in_workers(sources: list[Source], loader: Loader, reading: Reading) -> None:

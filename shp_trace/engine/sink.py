@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from hashlib import sha256
@@ -26,7 +26,7 @@ from shp_trace.readers.stream.records import MAX_COUNT, check_numbers
 Data = dict[str, Any]
 Emit = Callable[[str, pa.RecordBatch], None]
 
-_BATCH_ROWS, _BATCH_LINES, _BATCH_BYTES = 20_000, 8192, 16 * 2**20
+_BATCH_ROWS, _BATCH_BYTES = 20_000, 4 * 2**20
 _EVENTS_PER_PART = 1024
 _PREVIEW_CHARS = 200
 _STEP = 10**11  # More than any time in seconds, so that a flag outweighs a time.
@@ -49,7 +49,7 @@ class ArrowSink:
         self._heads: list[tuple[Any, ...]] = []
         self._fields: list[Data] = []
         self._rows: dict[str, list[tuple[Any, ...]]] = {kind: [] for kind in _LAYOUTS}
-        self._lines: tuple[list[int], list[int], list[bytes]] = [], [], []
+        self._blocks: list[tuple[int, int, bytes]] = []
         self._line_bytes = 0
         self.trace("")
 
@@ -190,14 +190,20 @@ class ArrowSink:
                 at.secrets = ", ".join(sorted(found))
                 self._event(at, "message", {}, None, None, None, False)
 
-    def lines(self, source: Source, first: int, lines: list[bytes]) -> None:
-        owners, numbers, texts = self._lines
-        owners += [source.source_id] * len(lines)
-        numbers += range(first, first + len(lines))
-        texts += lines
-        self._line_bytes += sum(map(len, lines))
-        if len(texts) >= _BATCH_LINES or self._line_bytes >= _BATCH_BYTES:
+    def lines(self, source: Source, first: int, text: bytes) -> None:
+        self._blocks.append((source.source_id, first, text))
+        self._line_bytes += len(text)
+        if self._line_bytes >= _BATCH_BYTES:
             self._flush_lines()
+
+    def _as_text(self, source_id: int, first: int, text: bytes) -> Iterator[bytes]:
+        for number, line in enumerate(text.split(b"\n"), first):
+            if line.decode(errors="ignore").encode() == line:
+                yield line
+            else:
+                cause = "not UTF-8 text, or torn inside a character"
+                self.problem(Place(source_id, number, text=line), "bad_text", cause, skipped=True)
+                yield b""
 
     def record(self, at: Place, record: Mapping[str, Any]) -> None:
         # A line of a stream is one record, and its number is its position.
@@ -287,19 +293,14 @@ class ArrowSink:
             self._emit(kind, batches.batch_of(rows, _LAYOUTS[kind]))
 
     def _flush_lines(self) -> None:
-        (owners, numbers, texts), self._lines, self._line_bytes = self._lines, ([], [], []), 0
+        blocks, self._blocks, self._line_bytes = self._blocks, [], 0
+        if not blocks:
+            return
         try:
-            batch = pa.record_batch([owners, numbers, texts], schema=batches.LINES)
+            batch = batches.line_batch(blocks)
         except pa.ArrowInvalid:
-            for index, line in enumerate(texts):
-                if line.decode(errors="ignore").encode() != line:
-                    at = Place(owners[index], numbers[index], text=line)
-                    cause = "not UTF-8 text, or torn inside a character"
-                    self.problem(at, "bad_text", cause, skipped=True)
-                    texts[index] = b""
-            batch = pa.record_batch([owners, numbers, texts], schema=batches.LINES)
-        if texts:
-            self._emit("lines", batch)
+            batch = batches.line_batch([(*b[:2], b"\n".join(self._as_text(*b))) for b in blocks])
+        self._emit("lines", batch)
 
 
 def _hash(at: Place) -> str | None:

@@ -42,7 +42,7 @@ def shown(events: str, titles: Titles) -> str:
 def forget(db: duckdb.DuckDBPyConnection) -> None:
     """Take them out of what has just been read, before any of it is kept."""
     db.execute(
-        f"UPDATE parsed SET title = NULL, data = {_blanked('data')} "
+        f"UPDATE loaded SET title = NULL, data = {_blanked('data')} "
         "WHERE title IS NOT NULL OR contains(data, 'description')"
     )
     db.execute(f"UPDATE held_spans SET span = {_blanked('span')}")

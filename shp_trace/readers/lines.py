@@ -49,39 +49,47 @@ def chunks(path: Path, name: str, offset: int = 0) -> Iterator[bytes]:
             raise DamagedFile(f"{name}: damaged or cut short ({error}).") from error
 
 
-def line_blocks(
+def text_blocks(
     path: Path,
     name: str,
     seen: Callable[[bytes], None] | None = None,
     limit: int = MAX_LINE_BYTES,
     resume: Resume | None = None,
-) -> Iterator[tuple[int, list[bytes]]]:
-    """Give blocks of lines without their ends, each with the number of its first line."""
+) -> Iterator[tuple[int, bytes]]:
+    """Give blocks of lines with line feeds between them, each with the number of its first."""
     offset, number, begun = resume or Resume(0, 1, b"")
-    held, held_bytes = [begun], len(begun)
+    held, held_bytes, text = [begun], len(begun), None
     for chunk in chunks(path, name, offset):
+        if text is not None:  # Counted only now, since most files are one block.
+            number, text = number + text.count(b"\n") + 1, None
         if seen:
             seen(chunk)
-        end = chunk.find(b"\n")
-        held.append(chunk)
-        held_bytes += len(chunk) if end < 0 else end
+        first, last = chunk.find(b"\n"), chunk.rfind(b"\n")
+        held_bytes += len(chunk) if first < 0 else first
         if held_bytes > limit:
             raise InputError(
                 f"{name}:{number}: this line is over {limit // 2**20} MiB, the limit for one line."
             )
-        if end >= 0:
-            text = b"".join(held)
-            # Several times as quick as split, which looks at one byte at a time.
-            ended = io.BytesIO(text.replace(b"\r\n", b"\n") if b"\r" in text else text).readlines()
-            held = [b"" if text.endswith(b"\n") else ended.pop()]
-            lines = [line[:-1] for line in ended]
-            held_bytes = len(held[0])
-            if number == 1:
-                lines[0] = lines[0].removeprefix(BOM)
-            yield number, lines
-            number += len(lines)
+        if first < 0:
+            held.append(chunk)
+            continue
+        text = _plain(b"".join([*held, memoryview(chunk)[:last]]), number)
+        held, held_bytes = [chunk[last + 1 :]], len(chunk) - last - 1
+        yield number, text
     if held_bytes:
-        yield number, [b"".join(held).removeprefix(BOM).removesuffix(b"\r")]
+        number += 0 if text is None else text.count(b"\n") + 1
+        yield number, _plain(b"".join(held), number)
+
+
+def _plain(text: bytes, number: int) -> bytes:
+    if b"\r" in text:
+        text = text.replace(b"\r\n", b"\n").removesuffix(b"\r")
+    return text.removeprefix(BOM) if number == 1 else text
+
+
+def lines_in(text: bytes) -> list[bytes]:
+    # Several times as quick as split, which looks at one byte at a time.
+    return [line[:-1] for line in io.BytesIO(text + b"\n").readlines()]
 
 
 def numbered_lines(
@@ -91,31 +99,30 @@ def numbered_lines(
     limit: int = MAX_LINE_BYTES,
 ) -> Iterator[tuple[int, bytes]]:
     """Give each line that is not blank, with its number."""
-    for first, lines in line_blocks(path, name or str(path), seen, limit):
-        for number, line in enumerate(lines, first):
+    for first, text in text_blocks(path, name or str(path), seen, limit):
+        for number, line in enumerate(lines_in(text), first):
             if line and not line.isspace():
                 yield number, line
 
 
-def blocks_of(source: Source, out: Sink) -> Iterator[tuple[int, list[bytes]]]:
+def blocks_of(source: Source, out: Sink) -> Iterator[tuple[int, bytes]]:
     """Give a source's blocks of lines, while measuring it and reporting any damage."""
-    after = source.resume.line if source.resume else 1
+    block = None
     with source.being_read(out.wants("hashes")):
         try:
-            for first, lines in line_blocks(
-                source.path, source.file, source.seen, resume=source.resume
-            ):
-                after = first + len(lines)
-                yield first, lines
+            for block in text_blocks(source.path, source.file, source.seen, resume=source.resume):
+                yield block
         except DamagedFile:
-            report_damage(source, after, out)
+            begun = source.resume.line if source.resume else 1
+            report_damage(source, block[0] + block[1].count(b"\n") + 1 if block else begun, out)
 
 
 def records_of(
     source: Source, decode: Callable[[bytes], Record], out: Sink
 ) -> Iterator[tuple[int, bytes, Record]]:
     """Give each line of another program's log, with its number and its record."""
-    for first, lines in blocks_of(source, out):
+    for first, text in blocks_of(source, out):
+        lines = lines_in(text)
         for number, line in enumerate(lines, first):
             try:
                 yield number, line, decode(line)

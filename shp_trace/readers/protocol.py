@@ -218,8 +218,8 @@ class Sink(Protocol):
     def scan(self, source: Source, first: int, lines: list[bytes]) -> None:
         """Note each of these lines that holds a secret."""
 
-    def lines(self, source: Source, first: int, lines: list[bytes]) -> None:
-        """Take lines of a stream as they were written."""
+    def lines(self, source: Source, first: int, text: bytes) -> None:
+        """Take lines of a stream as they were written, with line feeds between them."""
 
     def record(self, at: Place, record: Mapping[str, Any]) -> None:
         """Take one record of a stream, which has been through `stream.records.clean`."""

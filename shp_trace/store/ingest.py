@@ -126,7 +126,7 @@ class _Ingest:
             SEMI JOIN changes c ON e.source_id = c.source_id AND e.line = c.resumed_line)"""
         )
         db.execute(
-            "CREATE VIEW new_events AS SELECT p.* EXCLUDE (odd), s.file, s.format "
+            "CREATE VIEW new_events AS SELECT p.*, s.file, s.format "
             f"FROM parsed p JOIN files s USING (source_id){again}"
         )
         events = self._count("new_events") - self._count(f"stored_events WHERE {_OUTDATED}")

@@ -50,8 +50,7 @@ def reread(archive: Archive, files: pa.Table, days: Collection[str] | None) -> R
         assemble_parts(db, "whole", reading)
         queries = (
             "SELECT trace_id, source_id FROM split",
-            "SELECT p.* EXCLUDE (odd), file, format, batch "
-            "FROM parsed p JOIN files USING (source_id)",
+            "SELECT p.*, file, format, batch FROM parsed p JOIN files USING (source_id)",
             "FROM read_problems",
         )
         return Reread(*(db.sql(query).to_arrow_table() for query in queries))

@@ -1,7 +1,7 @@
 -- The events that are another's very record: from a second copy of a file, or from its conversion.
-WITH same_time AS (
+WITH alike AS (
     -- Cheap to find, and every repeated record is among these.
-    SELECT coalesce(time_ns, 0) AS moment FROM all_events GROUP BY 1 HAVING count(*) > 1
+    SELECT hash(span_id, time_ns) AS digest FROM all_events GROUP BY 1 HAVING count(*) > 1
 ),
 compared AS (
     SELECT
@@ -17,7 +17,7 @@ compared AS (
             CAST(coalesce(cache_write_tokens, 0) AS VARCHAR)
         ) AS gist
     FROM sourced_events e
-    SEMI JOIN same_time t ON coalesce(e.time_ns, 0) = t.moment
+    SEMI JOIN alike a ON hash(e.span_id, e.time_ns) = a.digest
 ),
 same_record AS (
     -- With no span to tell them apart, two records are one only if they say the same.

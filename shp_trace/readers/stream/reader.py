@@ -29,5 +29,5 @@ class StreamReader:
 
     def read(self, group: Sequence[Source], out: Sink) -> None:
         for source in group:
-            for first, lines in blocks_of(source, out):
-                out.lines(source, first, lines)
+            for first, text in blocks_of(source, out):
+                out.lines(source, first, text)
