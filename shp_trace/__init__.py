@@ -3,11 +3,11 @@
 from typing import TYPE_CHECKING, Any
 
 from shp_trace.core.errors import InputError, ShpTraceError
+from shp_trace.core.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from shp_trace.analysis.api import Analysis, load
 
-__version__ = "0.1.0"
 __all__ = ["Analysis", "InputError", "ShpTraceError", "load"]
 
 

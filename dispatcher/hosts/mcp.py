@@ -5,7 +5,7 @@ import signal
 from typing import Any
 
 from dispatcher.hosts.tree import Tree
-from shp_trace import __version__
+from shp_trace.core.version import __version__
 
 
 class Connection(Tree):

@@ -20,7 +20,7 @@ from pydantic_core import from_json
 from dispatcher.base.errors import Stop
 from dispatcher.models.api import Json
 from dispatcher.models.receipts import status_in
-from shp_trace import __version__
+from shp_trace.core.version import __version__
 
 RETRIES = 2
 BACK_OFF_SEC = 0.5

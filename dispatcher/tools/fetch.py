@@ -12,8 +12,8 @@ import httpx2
 from dispatcher.tools.addresses import checked_addresses
 from dispatcher.tools.pages import page_text
 from dispatcher.tools.tool import BuiltIn, Scope, ToolError
-from shp_trace import __version__
 from shp_trace.core.access import Access, Denied, url_access
+from shp_trace.core.version import __version__
 
 MAX_REDIRECTS = 5
 MAX_BODY_BYTES = 2 * 2**20

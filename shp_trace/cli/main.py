@@ -8,9 +8,9 @@ from typing import Any
 
 import click
 
-from shp_trace import __version__
 from shp_trace.core.errors import ShpTraceError
 from shp_trace.core.text import printable
+from shp_trace.core.version import __version__
 
 # Name: its module in this package (None: an entry point supplies it), and its line in --help.
 # The lines stand here so that --help imports no command.

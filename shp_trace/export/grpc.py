@@ -8,7 +8,7 @@ from google.rpc.error_details_pb2 import RetryInfo
 from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
-from shp_trace import __version__
+from shp_trace.core.version import __version__
 from shp_trace.export.reply import Reply, Verdict, accepted
 from shp_trace.export.settings import Settings
 

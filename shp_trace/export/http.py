@@ -11,8 +11,8 @@ from google.protobuf.message import DecodeError
 from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
-from shp_trace import __version__
 from shp_trace.core.errors import InputError
+from shp_trace.core.version import __version__
 from shp_trace.export.reply import Reply, Verdict, accepted
 from shp_trace.export.settings import Settings
 

@@ -12,9 +12,9 @@ from opentelemetry.context import Context
 from opentelemetry.trace import SpanContext, SpanKind, StatusCode, TraceFlags
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-from shp_trace import __version__
 from shp_trace.core.attributes import SCOPE
 from shp_trace.core.errors import InputError
+from shp_trace.core.version import __version__
 from shp_trace.otel.genai import SHAPES, to_span
 from shp_trace.otel.span import CLIENT, Facts, Record
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from opentelemetry.sdk.resources import OTELResourceDetector
 
-from shp_trace import __version__
 from shp_trace.core import attributes
 from shp_trace.core.errors import InputError
+from shp_trace.core.version import __version__
 from shp_trace.otel import genai, shellpilot
 from shp_trace.otel.span import Attributes, Facts, Record, Span
 

@@ -11,7 +11,6 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from shp_trace import __version__
 from shp_trace.analysis import audit, caveats
 from shp_trace.analysis.explain import explain
 from shp_trace.analysis.owners import Owners
@@ -19,6 +18,7 @@ from shp_trace.analysis.spend import Spending
 from shp_trace.core.json import to_json
 from shp_trace.core.prices.catalog import SOURCE
 from shp_trace.core.text import counted, printable
+from shp_trace.core.version import __version__
 from shp_trace.engine.model import Model
 from shp_trace.output import amounts, names
 from shp_trace.output import explain as words

@@ -13,8 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from shp_trace import __version__
 from shp_trace.core.errors import InputError
+from shp_trace.core.version import __version__
 from shp_trace.engine.batches import POSITION_BITS
 from shp_trace.engine.duck import DuckEngine, worded
 from shp_trace.engine.reading import Reading, read_logs, require_records, scratch_database

@@ -7,8 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from shp_trace import __version__
 from shp_trace.core.text import counted
+from shp_trace.core.version import __version__
 from shp_trace.readers.lines import MAX_LINE_BYTES, DamagedFile, chunks, open_bytes
 from shp_trace.readers.protocol import Resume, Source
 from shp_trace.readers.registry import READERS
