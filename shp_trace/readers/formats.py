@@ -14,6 +14,7 @@ Found = tuple[str, Claim] | None
 _HEAD_BYTES = 8192
 _MOST_LINES, _MOST_BYTES = 200, 16 * 2**20
 _NOT_TEXT = re.compile(rb"[\x00-\x08\x0e-\x1a]")
+_OPEN_LINE = re.compile(rb"[^\n]*[^}\s][ \t\r]*\n")
 
 
 def recognise(path: Path, name: str) -> Found:
@@ -72,6 +73,8 @@ def _by_lines(path: Path, name: str, head: bytes) -> Found:
             return found
     found = _claimed(text, path) if opens else None
     if found and found[1].by_line:
+        if text.startswith(b"{") and not _OPEN_LINE.match(text):
+            return None  # Its lines are whole, and only look like that format's when run together.
         raise InputError(
             f"{name}:1: this log is pretty-printed or wrapped in an array, and it needs one "
             f"record on each line. `jq -c 'if type == \"array\" then .[] else . end'` mends it."

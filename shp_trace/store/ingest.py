@@ -27,7 +27,7 @@ from shp_trace.store import copies, growth, layout, migrate
 from shp_trace.store.kinds import is_archive, is_store
 
 _TRACE = "coalesce(trace_id, '')"  # Untraced records are modelled together.
-_TOUCHED = f"{_TRACE} IN (FROM touched)"
+_AFFECTED = f"{_TRACE} IN (FROM affected)"
 _REPLACED = "source_id IN (SELECT source_id FROM changes WHERE replaces)"
 _ASSEMBLED = "trace_id IN (SELECT trace_id FROM held_spans)"
 _OUTDATED = (
@@ -208,12 +208,12 @@ class _Ingest:
             db.execute(f"CREATE VIEW all_events AS FROM new_events{stored}")
             return
         db.execute(
-            f"CREATE TABLE touched AS SELECT {_TRACE} AS trace FROM new_events UNION "
+            f"CREATE TABLE affected AS SELECT {_TRACE} AS trace FROM new_events UNION "
             f"SELECT {_TRACE} FROM stored_events WHERE {_OUTDATED} "
             "OR source_id IN (SELECT source_id FROM changes WHERE relabelled)"
         )
         db.execute("CREATE TABLE all_events AS FROM new_events")
-        db.execute("CREATE TABLE fresh AS FROM touched")
+        db.execute("CREATE TABLE fresh AS FROM affected")
         db.execute(f"CREATE TABLE wanted AS FROM {copies.keys_of('new_events')}")
         # Which of two copies of a call counts depends on both, so their traces go together.
         copied = copies.sharing_a_key(copies.keys_of("stored_events"), "wanted")
@@ -228,9 +228,9 @@ class _Ingest:
                 db.execute(f"INSERT INTO wanted FROM {copies.keys_of('earlier')}")
             db.execute(
                 f"CREATE OR REPLACE TABLE fresh AS SELECT {_TRACE} AS trace FROM {copied} "
-                "EXCEPT FROM touched"
+                "EXCEPT FROM affected"
             )
-            db.execute("INSERT INTO touched FROM fresh; DELETE FROM wanted")
+            db.execute("INSERT INTO affected FROM fresh; DELETE FROM wanted")
 
     def write(self) -> None:
         db = self._db
@@ -248,7 +248,7 @@ class _Ingest:
         self._replace_outdated(added)
         for name, ours in modelled.items():
             if self._overlaps:
-                db.execute(f"DELETE FROM store.{name} WHERE {_TOUCHED}")
+                db.execute(f"DELETE FROM store.{name} WHERE {_AFFECTED}")
             db.execute(f"INSERT INTO store.{name} BY NAME FROM {ours}")
         for name, ours in whole.items():
             db.execute(f"CREATE OR REPLACE TABLE store.{name} AS FROM {ours}")
