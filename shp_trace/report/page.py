@@ -9,11 +9,13 @@ from importlib.resources import files
 from typing import Any
 
 import jinja2
+import pyarrow.compute as pc
 from markupsafe import Markup
 
-from shp_trace.analysis import audit, caveats
+from shp_trace.analysis import audit, caveats, touched
 from shp_trace.analysis.explain import explain
 from shp_trace.analysis.owners import Owners
+from shp_trace.analysis.policy.policy import Policy
 from shp_trace.analysis.spend import Spending
 from shp_trace.core.json import to_json
 from shp_trace.core.prices.catalog import SOURCE
@@ -25,18 +27,26 @@ from shp_trace.output import explain as words
 from shp_trace.output.drivers import wording
 from shp_trace.output.rows import Row, rows_of
 from shp_trace.output.summary import OUTCOMES, total_text
+from shp_trace.output.touched import HEADINGS, resource_of
 from shp_trace.report import card, findings, overview, trees
 
-_MOST_CHARS, _MOST_REFUSALS = 600, 1000
+_MOST_CHARS, _MOST_REFUSALS, _MOST_TOUCHED = 600, 1000, 300
 _ASSETS = files("shp_trace.dashboards.report")
 _SCRIPTS = ("tables", "charts", "timeline", "page")
 
 
-def render(model: Model, notes: list[str], command: str, owners: Owners | None = None) -> str:
+def render(
+    model: Model,
+    notes: list[str],
+    command: str,
+    owners: Owners | None = None,
+    policy: Policy | None = None,
+) -> str:
     """`command` is the one that makes this report again."""
     explained = explain(model)
     values = _totals(model, notes) | _why(explained) | _spend(model, owners)
-    values |= _audit(model, explained) | _refusals(model) | _inputs(model, command) | _assets()
+    values |= _audit(model, explained, policy) | _touched(model) | _refusals(model)
+    values |= _inputs(model, command) | _assets()
     return _template(model).render(values)
 
 
@@ -70,9 +80,9 @@ def _spend(model: Model, owners: Owners | None) -> Row:
     return {"breakdowns": breakdowns, "over_time": overview.over_time(spending, breakdowns)}
 
 
-def _audit(model: Model, explained: Row) -> Row:
+def _audit(model: Model, explained: Row, policy: Policy | None) -> Row:
     """The findings and the trees, which link to each other, as what `explain` names does."""
-    table, coverage = audit.audit(model, {}, None)
+    table, coverage = audit.audit(model, {}, None, policy)
     found = findings.placed(model, table)
     named = [*explained["trees"]["rows"], *explained["children"]["rows"]]
     named += [place for driver in explained["drivers"] for place in driver["places"]]
@@ -82,10 +92,22 @@ def _audit(model: Model, explained: Row) -> Row:
             name: sum(f["severity"] == name for f in found) for name in audit.SEVERITIES
         },
         "findings": findings.first_of_each(found),
+        "policy": policy,
         "coverage": coverage.to_pylist(),
         "trees": shown_trees,
         "other_trees": other_trees,
     }
+
+
+def _touched(model: Model) -> Row:
+    table, kinds = touched.touched(model), []
+    for access, heading in HEADINGS.items():
+        own = table.filter(pc.field("access") == access)
+        most = own.sort_by([("calls", "descending")]).slice(0, _MOST_TOUCHED)
+        rows = [row | {"resource": resource_of(row)} for row in rows_of(most, model.scope.zone)]
+        if rows:
+            kinds.append({"access": access, "heading": heading, "rows": rows, "count": len(own)})
+    return {"touched": kinds, "not_touched": touched.left_out(model)}
 
 
 def _refusals(model: Model) -> Row:

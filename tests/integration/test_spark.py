@@ -8,8 +8,10 @@ import pytest
 import shp_trace
 from shp_trace.analysis.spend import KEYS
 from shp_trace.engine import catalog
-from tests.queries.test_checks import SCENARIOS, write_scenario
+from tests.queries.test_checks import POLICY, SCENARIOS, write_scenario
+from tests.shp_trace.policy import test_verdicts
 from tests.support.agents import PRICES
+from tests.support.sessions import working
 from tests.support.streams import Stream, write_lines
 
 pytestmark = pytest.mark.integration
@@ -28,6 +30,8 @@ def fleet(tmp_path_factory, samples, demo):
     stream = Stream()
     stream.tree(labels={"it's \\": "x"}).child(taskId="t").call(None, model="gemini-2.5-pro")
     stream.write(folder / "0" / "priced.jsonl")
+    working(call for call, _ in test_verdicts.CASES).write(folder / "0")
+    (folder / "policy.toml").write_text(test_verdicts.POLICY + POLICY.partition("\n")[2])
     inputs = [
         [folder / "0", samples / "shellpilot"],
         [folder / "1", samples / "claude-code", samples / "otlp"],
@@ -67,15 +71,21 @@ def test_spend_by_every_key(engines):
     assert spark == duck != []
 
 
-def test_every_check(engines):
-    duck, spark = ([table.to_pylist() for table in engine.audit(max_usd=1)] for engine in engines)
+def test_every_check(engines, fleet):
+    options = {"max_usd": 1, "policy": fleet / "policy.toml"}
+    duck, spark = ([table.to_pylist() for table in engine.audit(**options)] for engine in engines)
     assert spark == duck
     if engines[0].summary()["dispatches"][0].as_py() > 100:
         assert all(row["findings"] for row in spark[1])
 
 
+def test_the_draft_of_a_policy(engines):
+    duck, spark = (engine.policy() for engine in engines)
+    assert spark == duck
+
+
 @pytest.mark.parametrize(
-    "table", "charges agents trees tool_calls capabilities spans problems".split()
+    "table", "accesses charges agents trees tool_calls capabilities spans problems".split()
 )
 def test_every_table(engines, table):
     duck, spark = (sorted(e.sql(f"SELECT * FROM {table}").to_pylist(), key=str) for e in engines)

@@ -8,6 +8,7 @@ import tomllib
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from decimal import Decimal, InvalidOperation
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
@@ -44,7 +45,8 @@ def load_policy(path: str | os.PathLike[str]) -> Policy:
         raise InputError(f"{path}: not valid TOML: {error}") from None
     except _Fault as fault:
         raise InputError(f"{path}{_line_of(fault.args[0], text)}: {fault.args[1]}") from None
-    return replace(policy, notes=tuple(f"{path}: {note}" for note in policy.notes))
+    notes = tuple(f"{path}: {note}" for note in policy.notes)
+    return replace(policy, notes=notes, name=str(path), sha256=sha256(text.encode()).hexdigest())
 
 
 def _text(path: str | os.PathLike[str]) -> str:

@@ -79,7 +79,7 @@ def _path(rule: Rule, folder: str | None) -> Pattern:
     path = path_in(folder, written)
     if path == _BELOW:
         return Pattern("")
-    below = _BELOW if rule.deny else ""
+    below = _BELOW if rule.deny and not path.endswith(_BELOW) else ""
     names = [name for name in re.split("[/\ud800-\udfff]", path) if name.strip(".~")]
     needle = names[-1] if names else ""
     if written == "~" or written.startswith("~/"):

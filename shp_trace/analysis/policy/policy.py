@@ -27,3 +27,5 @@ class Policy:
     tools: tuple[str, ...] | None = None
     notes: tuple[str, ...] = ()
     """Sentences on what the file says and the audit does not judge."""
+    name: str = ""
+    sha256: str = ""

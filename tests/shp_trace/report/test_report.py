@@ -6,6 +6,8 @@ import pytest
 
 from benchmarks.generate import Trees, write
 from tests.support.browser import first_cells, opened
+from tests.support.sessions import working
+from tests.support.sessions import write as writing
 from tests.support.streams import Stream, one_call
 
 HOSTILE = "</script></template><img src=x onerror=alert(1)><a href='http://127.0.0.1:9'>{{7*7}}</a>"
@@ -21,6 +23,18 @@ def test_the_demos_report_shows_its_figures_and_how_to_make_it_again(browser, de
         text = page.inner_text("main")
         assert hashlib.sha256((demo / "events.jsonl").read_bytes()).hexdigest() in text
         assert all(part in text for part in ("budget_usd", "genai-prices", "shp-trace report"))
+
+
+def test_it_shows_what_was_touched_and_judges_that_by_a_policy(browser, run, tmp_path):
+    logs = working(["git status && git push", writing(f"/etc/{HOSTILE}")]).write(tmp_path)
+    (tmp_path / "policy.toml").write_text('deny = ["Shell(git push)", "Write(/etc)"]')
+    run("report", logs, "--policy", tmp_path / "policy.toml", "-o", tmp_path / "r.html")
+    with opened(browser, tmp_path / "r.html") as page:
+        touched = page.inner_text("#touched")
+        assert "git (push, status)" in touched and "<img src=x onerror=alert(1)>" in touched
+        assert page.locator("#findings tr", has_text="violation").count() == 2
+        assert page.locator("main img").count() == 0
+        assert "--policy" in page.inner_text("#inputs")
 
 
 def test_tables_sort_and_filter(browser, demo):
