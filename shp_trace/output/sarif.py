@@ -6,8 +6,8 @@ from hashlib import sha256
 from pathlib import Path
 from urllib.parse import quote
 
-from shp_trace import __version__
 from shp_trace.core.text import counted, printable
+from shp_trace.core.version import __version__
 from shp_trace.output.rows import Row, plain
 
 _SCHEMA = (
