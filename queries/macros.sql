@@ -47,8 +47,9 @@ CREATE MACRO holds(held, wanted) AS (
 );
 
 -- Whether a list has any grant of a kind. Another program may record tools and not models.
-CREATE MACRO records_kind(held, wanted) AS
-    contains(chr(10) || array_to_string(held, chr(10)), chr(10) || split_part(wanted, ':', 1) || ':');
+CREATE MACRO records_kind(held, wanted) AS (
+    contains(chr(10) || array_to_string(held, chr(10)), chr(10) || split_part(wanted, ':', 1) || ':')
+);
 
 -- An access, as what someone was to do.
 CREATE MACRO verb(access) AS CASE access
