@@ -30,7 +30,7 @@ _label_option = click.option(
     help="For trees that have none. `project` and `principal` set those.",
 )
 _reread_option = click.option(
-    "--reread", is_flag=True, help="Read other programs' logs again, though they are unchanged."
+    "--reread", is_flag=True, help="Read the logs again, though they are unchanged."
 )
 
 

@@ -60,7 +60,7 @@ def plan(sources: Iterable[Source], kept: Iterable[Kept], reread: bool = False) 
             _compare(change, by_head[change.marks["head"]])
             changes.append(change)
     for change in changes:
-        change.unchanged &= not (reread and _is_interpreted(change))
+        change.unchanged &= not reread
     result = _sorted_out(changes)
     for change in result.to_read:
         change.marks["read_by"] = __version__
@@ -69,13 +69,8 @@ def plan(sources: Iterable[Source], kept: Iterable[Kept], reread: bool = False) 
     return result
 
 
-def _is_interpreted(change: Change) -> bool:
-    # A stream's records are kept as they were written.
-    return not READERS[change.source.format].traits.chained
-
-
 def _is_outdated(change: Change) -> bool:
-    return _is_interpreted(change) and change.marks["read_by"] != __version__
+    return change.marks["read_by"] != __version__
 
 
 def _sorted_out(changes: list[Change]) -> Plan:

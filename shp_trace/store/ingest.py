@@ -34,6 +34,16 @@ _OUTDATED = (
     f"{_REPLACED} OR (format IN (SELECT format FROM formats WHERE scattered) AND {_ASSEMBLED})"
 )
 _STANDING = f"NOT coalesce({_OUTDATED}, FALSE)"
+_OUTDATED_PROBLEM = (
+    f"{_REPLACED} OR {_ASSEMBLED} "
+    "OR (skipped AND (source_id, line) IN (SELECT source_id, resumed_line FROM changes))"
+)
+# A skipped line makes every amount in its file `at_least`, until that line is read whole.
+_DAMAGE_CHANGED = """source_id IN (
+    SELECT source_id FROM (
+        SELECT DISTINCT source_id FROM stored_read_problems WHERE skipped
+        UNION ALL SELECT DISTINCT source_id FROM read_problems WHERE skipped
+    ) GROUP BY 1 HAVING count(*) = 1)"""
 
 
 @dataclass
@@ -187,6 +197,7 @@ class _Ingest:
         self._afresh |= reprice
         prices = given if given.name else layout.stored_prices(self._facts)
         listed = prices.listing.source
+        self._gather_problems()
         self._gather_events()
         model = Model(self._engine, Scope(), prices)
         model.on_step = lambda name: self._reading.progress.step(f"Working out {name}")
@@ -199,6 +210,13 @@ class _Ingest:
         self._facts |= {"prices": prices.text, "prices_name": prices.name or "", "catalog": listed}
         self._facts |= {"model_hash": layout.model_hash(), "format_version": migrate.FORMAT_VERSION}
 
+    def _gather_problems(self) -> None:
+        self._db.execute(
+            "ALTER TABLE read_problems RENAME TO new_problems;"
+            "CREATE TABLE read_problems AS FROM new_problems UNION ALL BY NAME "
+            f"FROM stored_read_problems WHERE NOT coalesce({_OUTDATED_PROBLEM}, FALSE)"
+        )
+
     def _gather_events(self) -> None:
         db = self._db
         if self._first or self._afresh:
@@ -209,7 +227,7 @@ class _Ingest:
             return
         db.execute(
             f"CREATE TABLE affected AS SELECT {_TRACE} AS trace FROM new_events UNION "
-            f"SELECT {_TRACE} FROM stored_events WHERE {_OUTDATED} "
+            f"SELECT {_TRACE} FROM stored_events WHERE {_OUTDATED} OR {_DAMAGE_CHANGED} "
             "OR source_id IN (SELECT source_id FROM changes WHERE relabelled)"
         )
         db.execute("CREATE TABLE all_events AS FROM new_events")
@@ -236,7 +254,7 @@ class _Ingest:
         db = self._db
         added = {
             "events": "new_events",
-            "read_problems": "read_problems",
+            "read_problems": "new_problems",
             "held_spans": "held_spans",
         }
         whole = {"sources": "files", "rates": "rates"}
@@ -262,13 +280,9 @@ class _Ingest:
         db.commit()
 
     def _replace_outdated(self, added: dict[str, str]) -> None:
-        resumed = "(source_id, line) IN (SELECT source_id, resumed_line FROM changes)"
         self._db.execute(f"DELETE FROM store.events WHERE {_OUTDATED}")
         self._db.execute(f"DELETE FROM store.held_spans WHERE {_REPLACED}")
-        self._db.execute(
-            f"DELETE FROM store.read_problems WHERE {_REPLACED} OR {_ASSEMBLED} "
-            f"OR (skipped AND {resumed})"
-        )
+        self._db.execute(f"DELETE FROM store.read_problems WHERE {_OUTDATED_PROBLEM}")
         for name, ours in added.items():
             self._db.execute(f"INSERT INTO store.{name} BY NAME FROM {ours}")
 

@@ -73,13 +73,13 @@ def test_old_and_new_writes_make_one_whole(run, kept):
     one_call(Stream(), 1, serviceTier="flex").write(Path("logs/new.jsonl"))
     said = run(*WRITE[kept], kept, "logs")
     assert "from 3 files" in said.stdout
-    assert "Another release of shp-trace read 4 files of these. --reread" in said.stderr
+    assert "Another release of shp-trace read 6 files of these. --reread" in said.stderr
     assert totals(kept) == totals("logs")
 
 
 @pytest.mark.parametrize("kept", WRITE)
 def test_rereading_gives_what_todays_readers_find(run, kept):
-    assert "from 4 files" in run(*WRITE[kept], kept, "logs", "--reread").stdout
+    assert "from 7 files" in run(*WRITE[kept], kept, "logs", "--reread").stdout
     assert "--reread" not in run(*WRITE[kept], kept, "logs").stderr
     sql = "SELECT trace_id, span_id, type, data FROM events ORDER BY ALL"
     with shp_trace.load(kept) as again, shp_trace.load("logs") as logs:

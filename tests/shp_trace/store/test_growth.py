@@ -49,6 +49,19 @@ def test_a_file_that_grows_by_any_bytes_is_read_from_where_it_was_left(
     assert "broken_chain" not in run("audit", kept, "--format", "csv", status=1).stdout
 
 
+def test_a_bad_line_casts_its_doubt_on_earlier_and_later_trees(keep, ask, kept, logs):
+    def add(text):
+        with (logs / "e.jsonl").open("a") as file:
+            file.write(text)
+        keep()
+        return [row["certainty"] for row in ask("sql", "SELECT certainty FROM charges", kept)]
+
+    tree = "".join(f"{line}\n" for line in one_call(Stream()).lines())
+    assert add(tree) == ["exact"]
+    assert add("no record\n") == ["at_least"]
+    assert add("".join(f"{line}\n" for line in one_call(Stream()).lines())) == ["at_least"] * 2
+
+
 def test_only_what_is_new_is_added(keep, ask, kept, logs):
     stream = one_call(Stream())
     path = stream.write(logs / "e.jsonl")
