@@ -153,3 +153,9 @@ def test_a_speed_with_no_rate_is_booked_at_the_hold_and_named(calls):
     calls.make(Receipt(usage=Usage(9000, 10, speed="fast")))
     assert calls.charge == Charge(calls.hold.nano, known=False)
     assert calls.meter.unbounded == {"a bill for m at a speed that has no rate"}
+
+
+def test_a_call_takes_an_iteration_and_its_retry_takes_none(calls):
+    calls.make()
+    again = calls.meter.hold(Bound(model="m", body=BODY), CAP, calls.ledger.clock.now, retry=True)
+    assert (calls.hold.iteration, again.iteration) == (1, 1)

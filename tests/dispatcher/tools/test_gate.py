@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import threading
 
 import pytest
@@ -11,6 +12,7 @@ from dispatcher import (
     Decision,
     DecisionControl,
     Denied,
+    Executed,
     ExecutionContract,
     Stop,
     ToolPolicy,
@@ -176,7 +178,8 @@ def test_arguments_that_a_control_spoils_leave_no_old_target_on_record(child):
     spoils = DecisionControl(lambda _: Decision("modify", arguments={"path": 1}))
     result, (call,), *_ = child(calling("read_file", {"path": "f"}), controls=[spoils])
     assert "path" in error(result.answer)
-    assert (call["code"], call.get("resource")) == ("invalid_arguments", None)
+    assert (call["tool"], call["code"]) == ("read_file", "invalid_arguments")
+    assert "resource" not in call
 
 
 def test_the_private_network_needs_its_reach(child):
@@ -225,7 +228,7 @@ def test_async_code_that_hangs_is_ended_by_cancellation(child, where):
     options = {"cancellation": token}
     *_, results = child(calling(name), [hangs, echo], options, **guards.get(where, {}))
     assert (ended, results[0]["failed"]) == ([], True)
-    assert "TypeError" not in results[0]["preview"]
+    assert re.search("was stopped|ToolError", results[0]["preview"])
 
 
 def test_an_awaited_call_runs_on_the_callers_loop_and_ends_with_its_task(child):
@@ -258,7 +261,8 @@ def test_a_stop_inside_a_tool_ends_the_child_and_is_recorded(child):
 
 def test_the_delegation_tools_pass_the_gate_too(child):
     allowed = {"allow_delegation": True}
-    assert denial(child(calling("list_agents"))[0].answer) == "not_granted"
+    told = json.loads(child(calling("list_agents"))[0].answer)
+    assert (told["code"], "the grant delegate" in told["denied"]) == ("not_granted", True)
     assert json.loads(child(calling("list_agents"), options=allowed)[0].answer)["agents"] == []
     invalid = calling("invoke_agent", {"prompt": "Go.", "colour": "red"})
     assert "colour" in error(child(invalid, options=allowed)[0].answer)
@@ -267,3 +271,10 @@ def test_the_delegation_tools_pass_the_gate_too(child):
     offer = lambda request: json.dumps(request.tools.schemas())  # noqa: E731
     schema = json.loads(child(offer, options=allowed, tools=[])[0].answer)[0]["function"]
     assert schema["description"] and schema["parameters"]["required"] == ["prompt"]
+
+
+def test_what_a_contract_ran_is_on_record_as_executed(child):
+    result, _, _, (record,) = child(
+        calling(), contract=ExecutionContract(lambda _: Executed("Ran."))
+    )
+    assert (result.answer, record["executed"]) == ("Ran.", True)
