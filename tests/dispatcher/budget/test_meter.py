@@ -159,3 +159,9 @@ def test_a_call_takes_an_iteration_and_its_retry_takes_none(calls):
     calls.make()
     again = calls.meter.hold(Bound(model="m", body=BODY), CAP, calls.ledger.clock.now, retry=True)
     assert (calls.hold.iteration, again.iteration) == (1, 1)
+
+
+def test_a_meter_that_forgot_holds_by_bytes_alone(calls):
+    calls.make(billed(300))
+    calls.meter.forget()
+    assert calls.make() == 1000 + TEMPLATE
