@@ -28,11 +28,16 @@ def open_bytes(path: Path) -> BinaryIO:
         file.close()
         return cast(BinaryIO, gzip.open(path))
     if magic == b"\x28\xb5\x2f\xfd":
-        import pyarrow as pa
-
         file.close()
-        return io.BufferedReader(pa.input_stream(str(path), compression="zstd"))
+        return open_zstd(path)
     return file
+
+
+def open_zstd(packed: Path | bytes) -> BinaryIO:
+    import pyarrow as pa
+
+    source = str(packed) if isinstance(packed, Path) else pa.py_buffer(packed)
+    return io.BufferedReader(pa.input_stream(source, compression="zstd"))
 
 
 def chunks(path: Path, name: str, offset: int = 0) -> Iterator[bytes]:

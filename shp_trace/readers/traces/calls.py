@@ -7,11 +7,18 @@ from shp_trace.core.usage import TURNED_AWAY, Usage
 from shp_trace.readers.protocol import Call, Doubt, Sink
 from shp_trace.readers.totals import SOURCE_TOTAL, share
 from shp_trace.readers.traces.doubts import doubt
-from shp_trace.readers.traces.facts import MODEL, OTHER
+from shp_trace.readers.traces.facts import AGENT, MODEL, OTHER
 from shp_trace.readers.traces.tree import Node
 
 _ROUNDING = 1.001
-_OF_PRICES = ("no_cache", "compaction", "unknown_usage")
+_OF_PRICES = (
+    "no_cache",
+    "compaction",
+    "unknown_usage",
+    "unknown_cache",
+    "summed",
+)
+_LONG_PROMPT = 200_000  # Above this, some models have higher rates.
 
 
 class Calls:
@@ -28,8 +35,8 @@ class Calls:
         call.start, call.secondary = node.at(span.start_ns), under_no_agent
         self._calls[node] = call
         codes = reading.doubts
-        if reading.role != MODEL and not call.model:
-            _take_model_from_below(call, node)
+        if reading.role != MODEL and reading.has_usage and _is_unsure_sum(call, node):
+            codes += ("summed",)
         if call.cost_usd:
             codes = tuple(code for code in codes if code not in _OF_PRICES) if codes else ()
         elif not reading.has_usage:
@@ -82,9 +89,13 @@ class Calls:
                 out.call(at, beside)
 
 
-def _take_model_from_below(call: Call, node: Node) -> None:
+def _is_unsure_sum(call: Call, node: Node) -> bool:
+    """A parent's usage stands for its calls, which may have had other rates than their sum has."""
     below = (each.reading for each in node.descendants() if each.reading.role == MODEL)
-    models = {(each.model, each.usage and each.usage.provider) for each in below if each.model}
-    if len(models) == 1:
-        call.model, provider = models.pop()
-        call.usage.provider = provider or None
+    bare = [each for each in below if each.model and not each.has_usage]
+    models = {each.model for each in bare}
+    if len(models) == 1 and not call.model:
+        call.model = bare[0].model
+        call.usage.provider = bare[0].usage.provider if bare[0].usage else None
+    may_be_many = len(bare) > 1 or (not bare and node.reading.role == AGENT)
+    return len(models) > 1 or (may_be_many and (call.usage.input_tokens or 0) > _LONG_PROMPT)

@@ -12,6 +12,7 @@ from shp_trace.readers.traces.facts import Facts
 from shp_trace.readers.traces.span import Span
 
 _USAGE = re.compile(r"(?:gen_ai|llm|ai|anthropic|openai)\.usage\.|llm\.token_count\.")
+_COUNT = re.compile(r"(?<!max.)(?:input|prompt)[._]?tokens?(?:_?count)?$", re.IGNORECASE)
 _REPEAT = re.compile(
     "|".join(translate(glob) for each in DIALECTS.values() for glob in each.repeats.split())
 )
@@ -37,6 +38,8 @@ class Plan(NamedTuple):
     refiners: list[Callable[[Span, Facts], None]]
     unknown: list[str]
     """The usage attributes that no dialect knows."""
+    foreign: list[str]
+    """The attributes of no convention that look like a count of input."""
     dialect: str | None
     """The one whose advice fits."""
 
@@ -45,7 +48,7 @@ class _Matters(defaultdict[str, bool]):
     def __missing__(self, key: str) -> bool:
         if len(self) >= _MOST_KEYS:
             self.clear()
-        self[key] = matters = key in _READ or _is_unknown(key)
+        self[key] = matters = key in _READ or _is_unknown(key) or _is_foreign(key)
         return matters
 
 
@@ -71,6 +74,10 @@ def _is_unknown(key: str) -> bool:
     return bool(_USAGE.match(key)) and key not in _NAMED and not _REPEAT.match(key)
 
 
+def _is_foreign(key: str) -> bool:
+    return bool(_COUNT.search(key[-50:])) and key not in _READ and not _USAGE.match(key)
+
+
 @lru_cache(256)
 def _prefixes_of(name: str) -> tuple[str, ...]:
     return tuple(filter(name.startswith, _PREFIXES))
@@ -92,5 +99,6 @@ def _plan(scope: str, prefixes: tuple[str, ...], keys: tuple[str, ...]) -> Plan:
         [pair for pair in _ROLES if pair[0] in present],
         [each.refine for each in spoken.values() if each.refine],
         list(filter(_is_unknown, keys)),
+        list(filter(_is_foreign, keys)),
         max(advising, key=lambda name: scope.startswith(spoken[name].scopes), default=None),
     )

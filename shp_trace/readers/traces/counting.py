@@ -11,6 +11,7 @@ from shp_trace.readers.traces.usage import merged
 
 Tokens = tuple[int, int]
 _ROUNDING = 1.001
+_OF_BOTH = ("unknown_usage", "unknown_cache", "compaction")
 
 
 class Tally(Struct, gc=False):
@@ -54,6 +55,10 @@ class _Counter:
             node, tally = order[index], tallies.pop(index, None)
             reading = node.reading
             if tally is None:
+                if reading.suspect and not reading.stated:
+                    bare.append(index)
+                    tallies.setdefault(node.above, Tally())
+                    continue
                 if not (reading.usage or reading.stated or reading.role == MODEL or node.span.own):
                     continue
                 tally = Tally()
@@ -97,12 +102,17 @@ class _Counter:
 
     def _add_uncovered(self, order: list[Node], bare: set[int]) -> None:
         """A model span with no usage is a call, unless the usage of a span above stands for it."""
-        covered = [False] * len(order)
+        covered, in_call = [False] * len(order), [False] * len(order)
         for index, node in enumerate(order):
             if node.above >= 0 and covered[node.above]:
                 under_model = order[node.above].reading.role == MODEL
                 covered[index] = not (under_model and node.reading.role in (AGENT, TOOL))
-            if index in bare and not covered[index]:
+            # A suspect within a model span is a step of that call.
+            in_call[index] = node.above >= 0 and (
+                in_call[node.above] or order[node.above].reading.role == MODEL
+            )
+            in_call[index] &= node.reading.role == OTHER
+            if index in bare and not (covered[index] or in_call[index]):
                 self.counted.calls.add(index)
             covered[index] |= index in self.counted.calls
 
@@ -154,7 +164,9 @@ def _absorb(call: Reading, outer: Reading, tally: Tally) -> bool:
     is_blind = outer.role != MODEL or "no_cache" in outer.doubts
     if whole.cache_read_tokens is not None or not is_blind:
         call.doubts = tuple(code for code in call.doubts if code != "no_cache")
-    call.doubts += tuple(code for code in outer.doubts if code in ("unknown_usage", "compaction"))
+    if whole.cache_write_tokens:
+        call.doubts = tuple(code for code in call.doubts if code != "no_cache_writes")
+    call.doubts += tuple(code for code in outer.doubts if code in _OF_BOTH)
     return True
 
 

@@ -45,6 +45,30 @@ _ALL = (
         "input_problems` names it. State the cost on the span as gen_ai.usage.cost.amount.",
     ),
     Doubt(
+        "unknown_cache",
+        "estimate",
+        "A span counts its cache under a name that we do not know: `shp-trace query "
+        "input_problems` gives it. State reads as gen_ai.usage.cache_read.input_tokens.",
+    ),
+    Doubt(
+        "foreign_usage",
+        "at_least",
+        "A span has token counts under names of no convention. State them as "
+        "gen_ai.usage.input_tokens and gen_ai.usage.output_tokens, with gen_ai.request.model.",
+    ),
+    Doubt(
+        "summed",
+        "estimate",
+        "Only a sum of calls is on record, and their rates may differ by model or by length. Add "
+        "the OpenTelemetry instrumentation for your model's SDK.",
+    ),
+    Doubt(
+        "no_cache_writes",
+        "at_least",
+        "MLflow's LangChain tracer leaves out Claude's cache writes, which cost more than fresh "
+        "input. LangChainInstrumentor from openinference-instrumentation-langchain has them.",
+    ),
+    Doubt(
         "zero_cost",
         "at_least",
         "A span states a cost of 0 for a call that used tokens, as instrumentations do for a model "

@@ -15,9 +15,10 @@ Facts = Json
 
 - `role`, and the name in `agent` or `tool`; `title`, `conversation`, `call_id`.
 - Each field of `Usage`; `total_tokens`; `cache_beside`, where the input leaves out the cache.
-- `model`, `response_id`, `request_id`, `cost_usd`, `status_code`.
+- `model`, `response_id`, `request_id`, `cost_usd`, `status_code`, `server`, `port`.
 - `reply`, the provider's own as JSON; `steps`, billed beside the call; `stated`, a parent's input
   and output that only serve as a check; `unknown`, names of usage; `doubts`, codes of `advice`.
+- `suspect`, the doubt that it gives if it proves to be a call with no counts.
 - `failed`; `stop`, the code of what refused it; and those fields of `Reading` that tie spans.
 - `program`, whose table says what its tools touch; `arguments_event`, where that has them.
 - The content: `prompt`, `answer`, `arguments`, `result`.

@@ -71,10 +71,9 @@ _WHOLE = _globs("""
     anthropic.message.stop_reason anthropic.provider
 
     llm.finish_reason tool_call.id graph.node.id graph.node.parent_id graph.node.name
-    traceloop.entity.path traceloop.workflow.name traceloop.association.properties.lc_agent_name
-    traceloop.association.properties.ls_provider traceloop.association.properties.ls_model_name
-    traceloop.association.properties.ls_model_type traceloop.association.properties.ls_integration
-    traceloop.association.properties.langgraph_node ai.operationId ai.response.finishReason
+    traceloop.entity.path traceloop.workflow.name *.lc_agent_name *.langgraph_node *.ls_provider
+    *.ls_model_name *.ls_model_type *.ls_integration *.is_langchain_root langsmith.span.kind
+    mlflow.message.format ai.operationId ai.response.finishReason gen_ai.usage.*put_token_details
     langfuse.observation.level logfire.span_type logfire.msg_template sdk_span_type response_id name
     from_agent to_agent pydantic_ai.tool.retry.cause gcp.vertex.agent.invocation_id
     gcp.vertex.agent.event_id crew_key task_key smolagents.max_steps gen_ai.event.start_time
@@ -106,10 +105,15 @@ _ENVELOPES = """llm.invocation_parameters metadata response request_data respons
     gen_ai.usage.raw ai.response.providerMetadata gcp.vertex.agent.llm_response
     mlflow.chat.tokenUsage mlflow.llm.cost tool_parameters output.value mlflow.spanOutputs
     langfuse.observation.usage_details langfuse.observation.cost_details
-    langfuse.observation.model.parameters""".split()
+    langfuse.observation.model.parameters
+    langsmith.metadata.usage_metadata gen_ai.completion""".split()
 # On any span but a model call's, these are the answer itself.
-_ANSWERS = {"output.value": "openinference.span.kind", "mlflow.spanOutputs": "mlflow.spanType"}
-_OF_MODELS = ("LLM", "CHAT_MODEL")
+_ANSWERS = {
+    "output.value": "openinference.span.kind",
+    "mlflow.spanOutputs": "mlflow.spanType",
+    "gen_ai.completion": "langsmith.span.kind",
+}
+_OF_MODELS = ("LLM", "CHAT_MODEL", "llm")
 _BILLED_ITEM = re.compile(r"(?:web_search|file_search|code_interpreter|image_generation)_call")
 _LABELS = """id model model_name modelVersion model_version responseId response_id object
     service_tier serviceTier speed inference_geo modality lc_agent_name langgraph_node ls_provider

@@ -35,6 +35,7 @@ _CONTENT = {
 _TEXTS = frozenset({"stop", "within", "delegate", "spawns"})
 _AS_GIVEN = frozenset({"thread", "is_node", "phase", "logged", "copied", "ends_thread"})
 _MEASURED = frozenset({"input_tokens", "output_tokens", "cost_usd", "reply"})
+_SUSPECT = frozenset({"suspect", "total_tokens"})
 _UNKNOWN = "the usage attribute {} is not one that we know, so it is not counted"
 _MOST_TITLE = 1000
 
@@ -65,6 +66,8 @@ class Reading(Struct, omit_defaults=True, gc=False):
     steps: tuple[Step, ...] = ()
     doubts: tuple[str, ...] = ()
     instrumentation: str | None = None
+    suspect: bool = False
+    """No convention says what it is. With no usage above or below it, it is taken for a call."""
     stated: tuple[int, int] | None = None
     """Its sum of the input and the output below it, which is only ever a check."""
     call: Json | None = None
@@ -103,6 +106,8 @@ def read_span(span: Span, with_content: bool, with_accesses: bool, problems: Pro
     if reading.role == MODEL or not _MEASURED.isdisjoint(facts):
         read_call(reading, facts, problems)
         reading.instrumentation = span.scope or span.name.partition(" ")[0] or None
+    elif reading.role == OTHER and (plan.foreign or not _SUSPECT.isdisjoint(facts)):
+        _read_suspect(span, plan, facts, reading)
     if span.error is not None or facts.get("failed"):
         _read_failure(span, reading)
     if plan.unknown or "unknown" in facts:
@@ -119,6 +124,13 @@ def read_span(span: Span, with_content: bool, with_accesses: bool, problems: Pro
         wanted = _CONTENT.get(reading.role, _CONTENT[AGENT])
         reading.content = {field: _text(facts.get(fact)) for field, fact in wanted.items()}
     return reading
+
+
+def _read_suspect(span: Span, plan: Plan, facts: Facts, reading: Reading) -> None:
+    has_counts = facts.get("total_tokens") or any(map(span.attributes.get, plan.foreign))
+    if code := "foreign_usage" if has_counts else facts.get("suspect"):
+        reading.suspect, reading.doubts = True, (code,)
+        reading.model = _text(facts.get("model"))
 
 
 def _read_names(span: Span, facts: Facts, reading: Reading) -> None:
@@ -202,7 +214,7 @@ def _read_failure(span: Span, reading: Reading) -> None:
     span.error = span.error or ""
     causes = failures.causes_of(span)
     reading.stop = failures.stop_in(causes)
-    if reading.role == MODEL and reading.status_code is None:
+    if (reading.role == MODEL or reading.suspect) and reading.status_code is None:
         reading.status_code = failures.status_in(causes)
 
 
@@ -214,6 +226,8 @@ def _report_unknown(
     problems += [("unknown_usage", _UNKNOWN.format(key[:200])) for key in keys]
     # A total that agrees shows that any other count of tokens is a part of those that we have.
     agrees = reading.usage and facts.get("total_tokens") == _tokens(reading.usage)
+    if reading.usage and reading.cost_usd is None and any("cache" in key.lower() for key in keys):
+        reading.doubts += ("unknown_cache",)
     billable = (key for key in keys if not ("currency" in key or (agrees and "oken" in key)))
     if reading.cost_usd is None and any(billable):
         reading.doubts += ("unknown_usage",)

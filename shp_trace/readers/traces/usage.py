@@ -9,6 +9,7 @@ from shp_trace.core.schema import COLUMNS, COUNT
 from shp_trace.core.usage import Usage, reconciled, stated
 from shp_trace.readers.stream.records import MAX_COUNT, MAX_USD, fault_in
 from shp_trace.readers.traces.facts import Facts
+from shp_trace.readers.traces.hosts import host_at
 
 COUNTS = frozenset(name for name in Usage.__struct_fields__ if COLUMNS[name].type == COUNT)
 
@@ -56,6 +57,8 @@ def add_context(usage: Usage, facts: Facts) -> None:
     """What was asked for counts only where nothing says what was given."""
     if provider := facts.get("provider"):
         usage.provider = str(provider)
+    if "server" in facts and (host := host_at(str(facts["server"]), str(facts.get("port")))):
+        usage.provider = host
     if tier := facts.get("service_tier") or facts.get("asked_tier"):
         usage.service_tier = stated(str(tier))
     if speed := facts.get("speed"):

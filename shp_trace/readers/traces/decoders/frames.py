@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from itertools import repeat
 
-from shp_trace.readers.lines import chunks
+from shp_trace.readers.lines import chunks, open_zstd
 from shp_trace.readers.protocol import Source
 from shp_trace.readers.traces.decoders.documents import MAX_DOCUMENT_BYTES, in_text, too_large
 from shp_trace.readers.traces.span import Document, Numbered, Unusable
@@ -46,11 +46,9 @@ def _in_request(number: int, content: bytes) -> Numbered:
 def _unpacked(message: bytes, source: Source) -> bytes | None:
     if not message.startswith(_ZSTD):
         return message
-    import pyarrow as pa
-
     content = bytearray()
     try:
-        with pa.input_stream(pa.py_buffer(message), compression="zstd") as stream:
+        with open_zstd(message) as stream:
             while chunk := stream.read(_CHUNK_BYTES):
                 content += chunk
                 if len(content) > MAX_DOCUMENT_BYTES:

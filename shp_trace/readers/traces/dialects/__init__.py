@@ -8,6 +8,7 @@ from shp_trace.readers.traces.dialects import (
     genai,
     langchain,
     langfuse,
+    langsmith,
     litellm,
     logfire,
     mlflow,
@@ -25,7 +26,8 @@ _IN_ORDER = (
     # Conventions that many follow.
     *(genai, openinference, openllmetry, vercel, mlflow, langfuse, litellm, pydantic_ai, logfire),
     # What single programs add to those.
-    *(anthropic, adk, claude_code, crewai, langchain, openai_agents, smolagents, strands),
+    *(anthropic, adk, claude_code, crewai, langchain, langsmith),
+    *(openai_agents, smolagents, strands),
 )
 DIALECTS: dict[str, Dialect] = {
     module.__name__.rpartition(".")[2]: module.DIALECT for module in _IN_ORDER

@@ -17,14 +17,17 @@ from shp_trace.readers.traces.span import Span
 
 # Instrumentations make up their own names for these operations.
 _BILLED = re.compile("image|speech|transcri|translat|rerank|video|audio|ocr|embed", re.IGNORECASE)
+_FREE = ("create_", "retriev", "execute_", "chain", "prompt", "parser")
 
 
 def _refine(span: Span, facts: Facts) -> None:
     given = span.attributes
     if "role" not in facts and "model" in facts:
-        operation = str(given.get("gen_ai.operation.name"))
-        if _BILLED.search(operation):
+        operation = str(given.get("gen_ai.operation.name", span.name))
+        if "gen_ai.operation.name" in given and _BILLED.search(operation):
             facts["role"] = EMBEDDING if "embed" in operation else UNCOUNTED
+        elif not operation.startswith(_FREE):
+            facts["suspect"] = "uncounted_call" if _BILLED.search(operation) else "no_usage"
     if is_true(given.get("gen_ai.guardrail.triggered")):
         facts["stop"] = "guardrail"
     if str(given.get("gen_ai.usage.cost.currency", "USD")).upper() != "USD":
@@ -34,11 +37,14 @@ def _refine(span: Span, facts: Facts) -> None:
 
 DIALECT = Dialect(
     names={
-        "input_tokens": "gen_ai.usage.input_tokens gen_ai.usage.prompt_tokens",
-        "output_tokens": "gen_ai.usage.output_tokens gen_ai.usage.completion_tokens",
+        "input_tokens": """gen_ai.usage.input_tokens gen_ai.usage.prompt_tokens
+            gen_ai.response.prompt_tokens""",
+        "output_tokens": """gen_ai.usage.output_tokens gen_ai.usage.completion_tokens
+            gen_ai.response.completion_tokens""",
         "total_tokens": "gen_ai.usage.total_tokens",
         "cache_read_tokens": """gen_ai.usage.cache_read.input_tokens
-            gen_ai.usage.cache_read_input_tokens gen_ai.usage.input_tokens.cached""",
+            gen_ai.usage.cache_read_input_tokens gen_ai.usage.input_tokens.cached
+            gen_ai.usage.cached_tokens gen_ai.usage.input_tokens_details.cached_tokens""",
         "cache_write_tokens": """gen_ai.usage.cache_write.input_tokens
             gen_ai.usage.cache_creation.input_tokens gen_ai.usage.cache_write_input_tokens
             gen_ai.usage.cache_creation_input_tokens gen_ai.usage.input_tokens.cache_write""",
@@ -62,6 +68,8 @@ DIALECT = Dialect(
         "response_id": "gen_ai.response.id",
         "cost_usd": "gen_ai.usage.cost.amount gen_ai.usage.cost",
         "status_code": "http.response.status_code",
+        "server": "server.address",
+        "port": "server.port",
         "failed": "error.type",
         "agent": "gen_ai.agent.name gen_ai.workflow.name",
         "conversation": "gen_ai.conversation.id session.id",
@@ -83,5 +91,5 @@ DIALECT = Dialect(
     },
     repeats="gen_ai.usage.text.* gen_ai.usage.cost.currency gen_ai.usage.cost.source",
     refine=_refine,
-    marks="gen_ai.operation.name gen_ai.usage.cost.currency",
+    marks="gen_ai.operation.name gen_ai.request.model llm.model_name gen_ai.usage.cost.currency",
 )

@@ -1,14 +1,17 @@
-"""LangChain and LangGraph, whose metadata OpenInference and OpenLLMetry each pass on.
+"""LangChain and LangGraph, whose metadata each instrumentation passes on in its own way.
 
 No attribute marks an agent. It is a graph, which is known by having nodes directly under it.
 """
 
 import msgspec
 
-from shp_trace.readers.traces.facts import AGENT, OTHER, Dialect, Facts
+from shp_trace.readers.traces.facts import AGENT, OTHER, Dialect, Facts, decoded
 from shp_trace.readers.traces.span import Json, Span
 
 _PROPERTY = "traceloop.association.properties."
+_PREFIXES = (_PROPERTY, "langfuse.observation.metadata.", "langsmith.metadata.")
+_KEYS = [(f"{each}lc_agent_name", f"{each}langgraph_node") for each in _PREFIXES]
+_FLAT = " ".join(key for pair in _KEYS for key in pair)
 
 
 class _Metadata(msgspec.Struct, gc=False):
@@ -39,15 +42,21 @@ def _metadata(given: Json) -> _Metadata:
             return _decode(text)
         except (ValueError, RecursionError):
             return _Metadata()
-    return _Metadata(
-        given.get(f"{_PROPERTY}lc_agent_name"), given.get(f"{_PROPERTY}langgraph_node")
-    )
+    for agent, node in _KEYS:
+        if agent in given or node in given:
+            return _Metadata(_unquoted(given.get(agent)), _unquoted(given.get(node)))
+    return _Metadata()
+
+
+def _unquoted(value: object) -> str | None:
+    """Langfuse writes each value as JSON."""
+    return str(decoded(value) if str(value).startswith('"') else value) if value else None
 
 
 DIALECT = Dialect(
     names={"call_id": f"{_PROPERTY}lc_tool_call_id"},
     refine=_refine,
-    marks=f"metadata {_PROPERTY}lc_agent_name {_PROPERTY}langgraph_node",
+    marks=f"metadata langfuse.observation.metadata.is_langchain_root langsmith.span.kind {_FLAT}",
     scopes=("openinference.instrumentation.langchain", "opentelemetry.instrumentation.langchain"),
     advice={
         "no_usage": "LangChain got no token counts for a call. A streamed call has them only if "

@@ -9,6 +9,7 @@ from shp_trace.readers.traces.facts import (
     TOOL,
     Dialect,
     Facts,
+    decoded,
     object_in,
 )
 from shp_trace.readers.traces.span import Json, Span
@@ -48,6 +49,7 @@ def _refine(span: Span, facts: Facts) -> None:
     elif details and "input_tokens" not in facts:
         _add_buckets({key.lower(): count for key, count in details.items() if count != 0}, facts)
         facts.setdefault("output_tokens", 0 if "output" in details else None)
+    facts.setdefault("provider", decoded(given.get("langfuse.observation.metadata.ls_provider")))
     asked = object_in(given.get("langfuse.observation.model.parameters"))
     facts.setdefault("asked_tier", asked.get("service_tier"))
     if costs := object_in(given.get(_COST)):
@@ -69,6 +71,11 @@ def _add_buckets(details: Json, facts: Facts) -> None:
             counts = [details[key] for key in keys]
             faulty = (n for n in counts if not isinstance(n, int | float) or n < 0)
             facts[fact] = next(faulty, None) or sum(filter(None, counts))
+    if by_life := sum(n for key, n in details.items() if key.startswith("input_ephemeral_")):
+        # Where LangChain gives their sum too, both were taken off the input.
+        facts["cache_write_tokens"] = by_life
+        if details.get("input_cache_creation") and "input" not in details and "total" in details:
+            facts["input_tokens"] = details["total"] - facts.get("output_tokens", 0)
     if tier := next(filter(None, map(_TIER.match, details)), None):
         facts["service_tier"] = tier[1]
     facts["unknown"] = [f"{_USAGE}.{key}" for key in sorted(unknown) if not _REPEAT.fullmatch(key)]

@@ -4,6 +4,7 @@ from shp_trace.readers.traces.facts import (
     AGENT,
     EMBEDDING,
     MODEL,
+    OTHER,
     TOOL,
     UNCOUNTED,
     WORKFLOW,
@@ -47,6 +48,12 @@ def _refine(span: Span, facts: Facts) -> None:
     facts.setdefault("cost_usd", object_in(given.get("mlflow.llm.cost")).get("total_cost"))
     if facts.get("role") == MODEL:
         facts["reply"] = given.get("mlflow.spanOutputs")
+        is_langchain = decoded(given.get("mlflow.message.format")) == "langchain"
+        is_caching = facts.get("cache_read_tokens") and "claude" in str(facts["model"])
+        if is_langchain and is_caching and not facts.get("cache_write_tokens"):
+            facts["doubts"] = ["no_cache_writes"]
+    elif span.name.startswith("AgentRunner.run"):  # Each agent of the run has a span of its own.
+        facts["role"] = OTHER
     elif facts["model"] and decoded(given.get("mlflow.spanType")) == "RERANKER":
         facts["role"] = UNCOUNTED
 

@@ -1,7 +1,17 @@
 """OpenInference, which Arize Phoenix's instrumentations follow."""
 
-from shp_trace.readers.traces.facts import AGENT, EMBEDDING, MODEL, TOOL, UNCOUNTED, Dialect, Facts
+from shp_trace.readers.traces.facts import (
+    AGENT,
+    EMBEDDING,
+    MODEL,
+    TOOL,
+    UNCOUNTED,
+    Dialect,
+    Facts,
+    object_in,
+)
 from shp_trace.readers.traces.span import Span
+from shp_trace.readers.traces.usage import amount
 
 
 def _refine(span: Span, facts: Facts) -> None:
@@ -9,6 +19,13 @@ def _refine(span: Span, facts: Facts) -> None:
     if role == MODEL:
         # No attribute has the response's id or tier, but the output is often the whole reply.
         facts["reply"] = span.attributes.get("output.value")
+        asked = span.attributes.get("llm.invocation_parameters")
+        if "model" not in facts or "service_tier" in str(asked):  # It may list every tool too.
+            facts.setdefault("model", object_in(asked).get("model"))
+            facts.setdefault("asked_tier", object_in(asked).get("service_tier"))
+        if "llm.cost.prompt" in span.attributes and "cost_usd" not in facts:
+            parts = (amount(span.attributes.get(f"llm.cost.{p}")) for p in ("prompt", "completion"))
+            facts["cost_usd"] = round(sum(filter(None, parts)), 9)
     elif role is None and "reranker.model_name" in span.attributes:
         facts["role"] = UNCOUNTED
 

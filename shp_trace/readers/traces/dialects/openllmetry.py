@@ -20,6 +20,9 @@ def _refine(span: Span, facts: Facts) -> None:
 
 DIALECT = Dialect(
     names={
+        "input_tokens": "llm.usage.prompt_tokens",
+        "output_tokens": "llm.usage.completion_tokens",
+        "model": "llm.response.model llm.request.model",
         "total_tokens": "llm.usage.total_tokens",
         "reasoning_tokens": "llm.usage.reasoning_tokens",
         **dict.fromkeys(("agent", "tool"), "traceloop.entity.name"),

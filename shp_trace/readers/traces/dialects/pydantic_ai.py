@@ -18,8 +18,9 @@ def _refine(span: Span, facts: Facts) -> None:
 
 DIALECT = Dialect(
     names={
-        "cache_read_tokens": f"{_DETAIL}cache_read_tokens {_DETAIL}cached_content_tokens",
-        "cache_write_tokens": f"{_DETAIL}cache_write_tokens",
+        "cache_read_tokens": f"""{_DETAIL}cache_read_tokens {_DETAIL}cached_content_tokens
+            {_DETAIL}cache_read_input_tokens {_DETAIL}cached_tokens""",
+        "cache_write_tokens": f"{_DETAIL}cache_write_tokens {_DETAIL}cache_creation_input_tokens",
         "reasoning_tokens": f"{_DETAIL}reasoning_tokens {_DETAIL}thoughts_tokens",
         "input_audio_tokens": f"{_DETAIL}input_audio_tokens",
         "cache_audio_read_tokens": f"{_DETAIL}cache_audio_read_tokens",

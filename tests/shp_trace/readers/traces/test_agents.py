@@ -40,6 +40,17 @@ def openllmetry():
     return span(agent("lead"), span(CHAT), span(TOOL, span(agent("scout")), work))
 
 
+def flat_metadata(prefix, written):
+    said = {f"{prefix}.lc_agent_name": written("scout")}
+    step = span(said | {f"{prefix}.langgraph_node": written("model")}, span(CHAT), name="model")
+    return span(said, step, name="scout")
+
+
+def mlflow_runner():
+    kind = as_json(mlflow__spanType="AGENT")
+    return span(kind, span(kind, span(CHAT), name="scout"), name="AgentRunner.run")
+
+
 def crew():
     def delegation(coworker, *children, answer="done"):
         name = "Delegate work to coworker"
@@ -103,6 +114,9 @@ CASES = {
     "subgraph": lambda: graph("top", node("scout", node("scout", node("model", span(CHAT))))),
     "openllmetry": openllmetry,
     "crew": crew,
+    "langgraph in langfuse": lambda: flat_metadata("langfuse.observation.metadata", json.dumps),
+    "langgraph in langsmith": lambda: flat_metadata("langsmith.metadata", str),
+    "openai agents in mlflow": mlflow_runner,
     "logfire": logfire,
     "smolagents": lambda: scoped(
         "openinference.instrumentation.smolagents",
@@ -146,6 +160,9 @@ def case(tmp_path_factory):
         ("crew", [("Dr. Lead", 0, 1), ("Senior Scout", 1, 1)]),
         ("logfire", [("Trip", 0, 0), ("lead", 1, 1), ("scout", 2, 0)]),
         ("smolagents", [("scout", 0, 1)]),
+        ("langgraph in langfuse", [("scout", 0, 1)]),
+        ("langgraph in langsmith", [("scout", 0, 1)]),
+        ("openai agents in mlflow", [("scout", 0, 1)]),
         ("mlflow", [("scout", 0, 1)]),
         ("langfuse", [("scout", 0, 1)]),
         ("claude code", [("claude-code", 0, 0), ("reviewer", 1, 1)]),

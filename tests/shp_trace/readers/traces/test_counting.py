@@ -9,6 +9,7 @@ from tests.support.traces import CHAT, MODEL, TOOL, agent, span
 
 UNLISTED = CHAT | {"gen_ai.request.model": "unlisted"}
 SMOL = "openinference.instrumentation.smolagents"
+NAMED = {"gen_ai.request.model": "test-model"}
 
 
 def calls(times, **more):
@@ -123,6 +124,42 @@ CASES = {
         "at_least",
     ),
     "so did one whose child has calls": (lambda: with_child({}), 2 * CALL, "at_least"),
+    "counts under names of no convention": (
+        lambda: span(agent("a"), span(CHAT), span({"acme.promptTokens": 5})),
+        CALL,
+        "at_least",
+    ),
+    "such counts around a call": (lambda: span({"acme.promptTokens": 5}, span(CHAT)), CALL),
+    "a limit on tokens is no count": (
+        lambda: span({}, span(CHAT), span({"max_input_tokens": 5})),
+        CALL,
+    ),
+    "a span that names a model and no more": (
+        lambda: span(agent("a"), span(CHAT), span(NAMED, name="images.generate")),
+        CALL,
+        "at_least",
+    ),
+    "such a span within a call": (lambda: span(CHAT, span(NAMED)), CALL),
+    "making an agent is no call": (
+        lambda: span({}, span(CHAT), span(NAMED | {"gen_ai.operation.name": "create_agent"})),
+        CALL,
+    ),
+    "a sum stands for calls of one model": (
+        lambda: span(agent("a") | calls(2), span(MODEL), span(MODEL)),
+        2 * CALL,
+    ),
+    "a sum stands for calls of two": (
+        lambda: span(
+            agent("a") | calls(2) | NAMED, span(MODEL), span(MODEL | {"gen_ai.request.model": "b"})
+        ),
+        2 * CALL,
+        "estimate",
+    ),
+    "a sum is as long as a dearer prompt": (
+        lambda: span(agent("a") | calls(300) | NAMED),
+        300 * CALL,
+        "estimate",
+    ),
     "an agent only delegates": (
         lambda: span(agent("a"), span(agent("b"), span(agent("c"), span(CHAT)))),
         CALL,
@@ -147,3 +184,14 @@ def test_the_total_is_right_or_says_which_way_it_is_off(case, name):
 def test_a_doubt_comes_with_its_cure(case):
     assert "OTEL_TRACES_SAMPLER" in case("a parent states more than all").advice()
     assert "OpenAIInstrumentor" in case("an instrumentation that records no cache").advice()
+
+
+def test_a_call_that_is_traced_again_under_no_agent_stays_with_its_agent(tmp_path):
+    answered = CHAT | {"gen_ai.response.id": "msg_0123456789abcdef01234567"}
+    cases = {
+        "copy": lambda: scoped("sdk", span(answered)),
+        "agent": lambda: scoped("framework", span(agent("a"), span(answered))),
+        "other": lambda: scoped("sdk", span(CHAT)),
+    }
+    with opened(cases, tmp_path) as case:
+        assert [case(name).agents() for name in cases] == [[], [("a", 0, 1)], [(None, 0, 1)]]

@@ -18,6 +18,8 @@ ANTHROPIC = {
     "cache_creation_input_tokens": 200,
     "cache_creation": {"ephemeral_1h_input_tokens": 150},
 }
+BY_LIFE = {"cache_read": 500, "ephemeral_5m_input_tokens": 50, "ephemeral_1h_input_tokens": 150}
+SMITH = CHAT | {"langsmith.span.kind": "llm"}
 CACHED = {"cache_read_tokens": 500, "cache_write_tokens": 200, "cache_write_1h_tokens": 150}
 
 
@@ -204,6 +206,58 @@ CASES = {
     "Langfuse with a bucket of the user's": (
         langfuse(input=1000, output=100, ocr_pages=3),
         {"doubt": "unknown_usage"},
+    ),
+    "Langfuse with writes both summed and by life": (
+        langfuse(
+            output=100,
+            total=1100,
+            input_cache_read=700,
+            input_cache_creation=200,
+            input_ephemeral_1h_input_tokens=200,
+        ),
+        {"cache_write_tokens": 200, "cache_write_1h_tokens": 200},
+    ),
+    "LangSmith": (
+        SMITH | as_json(langsmith__metadata__usage_metadata={"input_token_details": BY_LIFE}),
+        CACHED,
+    ),
+    "LangSmith's printed details": (
+        SMITH | usage(input_token_details=str({"flex": 500, "flex_cache_read": 500})),
+        {"cache_read_tokens": 500, "service_tier": "flex"},
+    ),
+    "LangSmith with no details": (SMITH, {"doubt": "no_cache"}),
+    "MLflow on LangChain's Claude": (
+        CHAT
+        | usage(cache_read__input_tokens=500)
+        | {"gen_ai.request.model": "claude-haiku-4-5"}
+        | as_json(mlflow__message__format="langchain", mlflow__spanType="CHAT_MODEL"),
+        {"doubt": "no_cache_writes"},
+    ),
+    "what OpenInference was asked for": (
+        COUNTED
+        | {"llm.model_name": "", "llm.cost.prompt": 0.1, "llm.cost.completion": 0.4}
+        | as_json(llm__invocation_parameters={"model": "asked", "service_tier": "flex"}),
+        {"model": "asked", "service_tier": "flex", "cost_usd": 0.5},
+    ),
+    "Pydantic AI's details": (
+        CHAT | usage(details__cache_read_input_tokens=500),
+        {"cache_read_tokens": 500},
+    ),
+    "a cache under an unknown name": (
+        CHAT | usage(cache_hit_tokens=500, total_tokens=1100),
+        {"doubt": "unknown_cache"},
+    ),
+    "another host behind OpenAI's SDK": (
+        CHAT | {"gen_ai.system": "openai", "server.address": "api.groq.com"},
+        {"provider": "groq"},
+    ),
+    "a host whose name only ends alike": (
+        CHAT | {"gen_ai.system": "openai", "server.address": "minimax.ai"},
+        {"provider": "openai"},
+    ),
+    "Ollama behind OpenAI's SDK": (
+        CHAT | {"gen_ai.system": "openai", "server.address": "gpu", "server.port": 11434},
+        {"provider": "ollama"},
     ),
 }
 
