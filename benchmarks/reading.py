@@ -19,6 +19,7 @@ import duckdb, sys
 texts = 'timestamp type traceId spanId parentSpanId runId turnId treeId parentRunId prev'.split()
 columns = dict.fromkeys(texts, 'VARCHAR')
 columns |= dict(schemaVersion='INT', sequence='BIGINT', data='JSON')
+duckdb.execute('SET enable_progress_bar = false')
 load = f'CREATE TABLE t AS FROM read_ndjson(?, columns = {columns})'
 print(duckdb.execute(load, [sys.argv[1]]).fetchall()[0][0])
 """

@@ -49,6 +49,9 @@ def connect(scratch: Path, memory_limit: str | None = None) -> duckdb.DuckDBPyCo
         config["memory_limit"] = memory_limit
         limit = float(size[1]) * 1000 ** ("KMGT".index(size[2].upper()) + 1)
         config["threads"] = max(1, cores(most=int(limit / _BYTES_PER_THREAD)))
+    else:
+        # A checkpoint compresses tables in memory, which takes a quarter of a question's time.
+        config["checkpoint_threshold"] = "2GB"
     db = duckdb.connect(config=config)
     db.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false")
     db.execute(catalog.text("macros.sql"))

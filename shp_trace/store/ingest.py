@@ -261,6 +261,7 @@ class _Ingest:
         modelled = {stored: ours for ours, stored in layout.MODELLED.items()}
         if self._afresh:
             whole, modelled = whole | modelled, {}
+        db.execute("SET checkpoint_threshold = '16MiB'")  # DuckDB's own, which suits a file.
         db.begin()
         migrate.migrate(db)
         self._replace_outdated(added)
