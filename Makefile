@@ -9,7 +9,7 @@ demo: $(READY)
 	$(BIN)/shp-trace demo --out demo
 
 test: $(READY)
-	$(BIN)/pytest
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
 
 lint: $(READY)
 	$(BIN)/ruff check .

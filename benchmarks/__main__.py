@@ -4,6 +4,7 @@ Inputs are generated into .cache/bench once. All of them take about 20 GB.
 """
 
 import argparse
+import compileall
 import json
 import os
 import platform
@@ -157,6 +158,9 @@ def main() -> None:
     names = parser.parse_args(namespace=settings).names
     if unknown := set(names) - named.keys():
         parser.error(f"There is no benchmark {unknown.pop()}. There are: {', '.join(named)}.")
+    # As an install does, and also where the environment turns Python's own caching off.
+    for package in ("shp_trace", "dispatcher"):
+        compileall.compile_dir(package, quiet=1)
     settings.cache.mkdir(parents=True, exist_ok=True)
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}\n")
     print("| Work | Measured | Baseline | Ratio | Target |\n|-|-|-|-|-|")

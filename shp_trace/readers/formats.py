@@ -1,7 +1,10 @@
 """Finds the reader that claims a file."""
 
+import io
 import re
 import zlib
+from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 
 from shp_trace.core.errors import InputError
@@ -54,23 +57,18 @@ def _by_lines(path: Path, name: str, head: bytes) -> Found:
     within_a_line = len(head) == _HEAD_BYTES and b"\n" not in text and not _NOT_TEXT.search(text)
     if not (opens or b"\n{" in text or within_a_line):
         return None
-    with open_bytes(path) as file:
-        left = _MOST_BYTES
-        for _ in range(_MOST_LINES):
-            if not (line := file.readline(left)):
-                break
-            left -= len(line)
-            line = line.removeprefix(BOM).lstrip()
-            if not (line.startswith((b"{", b"[", b'"')) and (found := _claimed(line, path))):
-                continue
-            if found[1].by_line and not line.startswith(b"{"):
-                break
-            if found[1].by_line and b"}\r{" in line:
-                raise InputError(
-                    f"{name}:1: this log's lines end in a carriage return alone, and they "
-                    "need a line feed. `tr '\\r' '\\n'` converts it."
-                )
-            return found
+    for line in islice(_first_lines(path, head), _MOST_LINES):
+        line = line.removeprefix(BOM).lstrip()
+        if not (line.startswith((b"{", b"[", b'"')) and (found := _claimed(line, path))):
+            continue
+        if found[1].by_line and not line.startswith(b"{"):
+            break
+        if found[1].by_line and b"}\r{" in line:
+            raise InputError(
+                f"{name}:1: this log's lines end in a carriage return alone, and they "
+                "need a line feed. `tr '\\r' '\\n'` converts it."
+            )
+        return found
     found = _claimed(text, path) if opens else None
     if found and found[1].by_line:
         if text.startswith(b"{") and not _OPEN_LINE.match(text):
@@ -80,6 +78,17 @@ def _by_lines(path: Path, name: str, head: bytes) -> Found:
             f"record on each line. `jq -c 'if type == \"array\" then .[] else . end'` mends it."
         )
     return found
+
+
+def _first_lines(path: Path, head: bytes) -> Iterator[bytes]:
+    """Most files are known by a line of their head, and need not be opened again."""
+    whole = head[: head.rfind(b"\n") + 1]
+    yield from io.BytesIO(whole)
+    with open_bytes(path) as file:
+        left = _MOST_BYTES - len(file.read(len(whole)))
+        while line := file.readline(left):
+            left -= len(line)
+            yield line
 
 
 def _refuse_wide_text(head: bytes, path: Path, name: str) -> None:
