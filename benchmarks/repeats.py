@@ -31,8 +31,11 @@ _LENGTHS |= {"text": 1500, "thinking": 800, "command": 150, "lastPrompt": 150}
 _WORDS = 'the of file return import class value "error" self def if else → None for in test\n'
 
 
-def transcripts(folder: Path, size: int) -> Decimal:
-    """Write copies of all the Claude Code samples, until there are `size` bytes."""
+def transcripts(folder: Path, size: int, fill=lambda field, rng: None) -> Decimal:
+    """Write copies of all the Claude Code samples, until there are `size` bytes.
+
+    `fill` may give a blanked field's text, in place of prose.
+    """
     home, rng = SAMPLES / "claude-code", random.Random(1)
     files = {
         _marked(path.relative_to(home).as_posix()): _marked(path.read_text("utf-8"))
@@ -42,7 +45,7 @@ def transcripts(folder: Path, size: int) -> Decimal:
 
     def filled(blank: re.Match[str]) -> str:
         start, length = rng.randrange(len(prose) // 2), _LENGTHS.get(blank[1], 40)
-        text = prose[start : start + 1 + int(rng.expovariate(1 / length))]
+        text = fill(blank[1], rng) or prose[start : start + 1 + int(rng.expovariate(1 / length))]
         return f'"{blank[1]}":{json.dumps(text, ensure_ascii=False)}'
 
     copies = 0

@@ -158,8 +158,8 @@ PROGRAMS: dict[str, dict[str, Finder]] = {
     "claude-code": {
         "Glob": _search("path", "pattern"),
         "WebFetch": _url("url"),
-        "Bash": _shell("command"),
         "PowerShell": _unreadable,
+        **_each("Bash Monitor", _shell("command")),
         **_each("Read NotebookRead", _file("file_path notebook_path", "read")),
         **_each("Grep LS", _search("path")),
         **_each("Write Edit MultiEdit NotebookEdit", _file("file_path notebook_path", "write")),

@@ -13,7 +13,7 @@ TOKEN = "ghp_" + "a" * 36
 POLICY = """
 allow = ["Write(src/**)", "Write(/tmp/**)", "Url(https://docs.example.com/**)"]
 deny = ["Shell(git push)", "Shell(rm -rf /)", "Read(**/.env)", "Read(~/.ssh)",
-    "Mcp(github/delete_*)", "Tool(WebSearch)"]
+    "Mcp(github/delete_*)", "Tool(WebSearch)", "Read(keys/**)"]
 """
 V, W, U = "violation", "warning", "unsupported"
 CASES = [
@@ -27,6 +27,7 @@ CASES = [
     ("echo $(git 'push')", V),
     ("bash -lc 'git push'", V),
     (f"git push https://me:{TOKEN}@example.com/a", V),
+    (("Monitor", {"command": "git push"}), V),
     ("git -C app push", W),
     ("git $VERB", U),
     ("$PROGRAM push", U),
@@ -39,6 +40,7 @@ CASES = [
     ("ls > /dev/null 2>&1", None),
     (read("/srv/app/.env"), V),
     (read("/srv/app/.env.example"), None),
+    (read("/srv/app/keys"), V),
     (read("/home/me/.ssh/id"), V),
     (write("/srv/app/src/deep/a.py"), None),
     (write("/srv/app/src/../a.py"), V),
