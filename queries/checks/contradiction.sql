@@ -39,7 +39,7 @@ steps AS (
         data ->> '$.tool' AS tool, data ->> '$.callId' AS call_id, data ->> '$.iteration' AS iteration,
         data ->> '$.attempt' AS attempt, data ->> '$.executed' AS executed,
         data ->> '$.access' AS access, data ->> '$.resource' AS resource, data ->> '$.origin' AS origin
-    FROM own_work
+    FROM own_work /* hash the right side */
 ),
 calls_told AS (
     SELECT

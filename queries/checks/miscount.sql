@@ -6,7 +6,7 @@ WITH shown AS (
         -- A retry repeats its iteration's number, and an invoker that is not metered reports a count.
         count(DISTINCT CASE WHEN type = 'model.request' THEN data ->> '$.iteration' END)
             + coalesce(sum(CASE WHEN type = 'usage' THEN iterations END), 0) AS iterations
-    FROM own_work
+    FROM own_work /* hash the right side */
     GROUP BY agent_id
 ),
 own AS (

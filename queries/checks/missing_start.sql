@@ -1,6 +1,6 @@
 -- Each agent of our dispatcher that did any work has its start on record.
 WITH busy AS (
-    SELECT agent_id FROM own_work
+    SELECT agent_id FROM own_work /* hash the right side */
     UNION
     SELECT parent_id FROM own_agents
 )

@@ -1,6 +1,8 @@
 -- A model request goes to the backend that its agent holds, and asks for a model that it holds.
 WITH requests AS (
-    SELECT *, data ->> '$.endpoint' AS endpoint FROM own_work WHERE type = 'model.request'
+    SELECT *, data ->> '$.endpoint' AS endpoint
+    FROM own_work /* hash the right side */
+    WHERE type = 'model.request'
 ),
 answered AS (
     SELECT trace, span, min(model) AS model FROM own_work WHERE type = 'usage' GROUP BY trace, span

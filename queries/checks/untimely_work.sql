@@ -7,4 +7,4 @@ SELECT
         THEN CAST((time_ns - end_ns) // 1000000 AS VARCHAR) || ' ms after the end of '
         ELSE CAST((start_ns - time_ns) // 1000000 AS VARCHAR) || ' ms before the start of ' END
         || named(author) AS message
-FROM own_work
+FROM own_work /* hash the right side */
