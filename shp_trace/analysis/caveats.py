@@ -64,6 +64,8 @@ def _doubts(model: Model) -> list[str]:
     for row in rows:
         for advice in row["advice"].splitlines():
             sentences.setdefault(advice, f"{_LEADS.get(row['certainty'], 'May be low')}: {advice}")
+    if unread(model):  # That says the same, with a count.
+        sentences = {k: v for k, v in sentences.items() if not k.startswith("Some lines of a log")}
     more = ["`query doubted` lists the other doubts."] * (len(sentences) > _MOST_DOUBTS)
     return [*list(sentences.values())[:_MOST_DOUBTS], *more]
 

@@ -102,6 +102,8 @@ _COLUMNS = (
     Field("doubt", "doubt", TEXT, "The codes of what a reader doubts in the amount"),
     Field("certainty", "certainty", TEXT, "Which way the amount may be off for that"),
     Field("advice", "advice", TEXT, "The cause and cure of each doubt, one on each line"),
+    Field("unusedLines", "unused_lines", FLAG, "`convert` could not use some lines of its log"),
+    Field("countedElsewhere", "counted_elsewhere", FLAG, "`convert` left out copies of its calls"),
     Field(None, "step", TEXT, "The call id or iteration of a record with no trace id"),
     Field("taskId", "task", TEXT, "The durable task"),
     Field("definitionPath", "definition", TEXT, "The agent file"),

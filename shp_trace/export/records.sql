@@ -29,7 +29,8 @@ owned AS (
 SELECT
     '[' || concat_ws(
         ',', to_json(p.trace_id), to_json(p.own_id), to_json(coalesce(p.parent_id, '')),
-        to_json(p.type), p.time_ns, p.data,
+        to_json(p.type), p.time_ns,
+        CASE WHEN k.fields IS NULL THEN p.data ELSE json_merge_patch(p.data, k.fields) END,
         to_json([
             p.run_id, p.turn_id, p.tree_id, p.parent_run_id, nullif(p.span_id, p.own_id),
             CASE WHEN p.span_id <> p.own_id THEN p.parent_span_id END
@@ -49,4 +50,5 @@ FROM owned p
 LEFT JOIN runs r ON p.run = r.run
 LEFT JOIN runs g ON r.agent_id = g.run
 LEFT JOIN costs c ON p.trace_id = c.trace_id AND p.own_id = c.span_id
+LEFT JOIN carried k ON p.event_id = k.event_id
 ORDER BY p.start_ns, p.first_id, p.time_ns, p.sequence, p.event_id

@@ -58,13 +58,10 @@ def gathered_spans(model: Model, grouping: str = "by_call") -> Iterator[Gathered
 
 def pieces_of(model: Model, grouping: str = "by_call") -> Iterator[str]:
     """Give the records as JSON arrays, each of whole spans."""
-    here = files(__package__)
-    text = "".join((here / f"{name}.sql").read_text("utf-8") for name in (grouping, "records"))
-    if model.scope.is_whole:
-        text = text.replace("SELECT trace_id FROM trees_in_scope", "NULL")
+    model.engine.define("carried", _prepared(model, "carried"), keep=True)
     held: list[str] = []
     whole = 0  # The records after this many are of a span that may go on in the next batch.
-    for batch in model.engine.batches(model.prepare(fill(text, whole=model.scope.is_whole))):
+    for batch in model.engine.batches(_prepared(model, grouping, "records")):
         if whole:
             yield f"[{','.join(held[:whole])}]"
             del held[:whole]
@@ -73,6 +70,13 @@ def pieces_of(model: Model, grouping: str = "by_call") -> Iterator[str]:
         whole = last and len(held) + last
         held += batch["record"].to_pylist()
     yield f"[{','.join(held)}]"
+
+
+def _prepared(model: Model, *names: str) -> str:
+    text = "".join((files(__package__) / f"{name}.sql").read_text("utf-8") for name in names)
+    if model.scope.is_whole:
+        text = text.replace("SELECT trace_id FROM trees_in_scope", "NULL")
+    return model.prepare(fill(text, whole=model.scope.is_whole))
 
 
 def spans_in(piece: str) -> Iterator[Gathered]:

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack, closing
+from itertools import count
+from typing import Any
 
 import duckdb
 import pyarrow as pa
@@ -19,6 +21,12 @@ from shp_trace.store.days import days_to_read
 from shp_trace.store.split_traces import reread
 
 _FILES = pa.schema([*migrate.SOURCES, ("segment", pa.string()), ("batch", pa.string())])
+_SEGMENTS = pa.schema(
+    dict.fromkeys(("segment", "batch"), pa.string())
+    | {"source_id": pa.int32(), "nth": pa.int64(), "last_line": pa.int64()}
+)
+
+Segment = dict[str, Any]
 
 
 def open_archive(db: duckdb.DuckDBPyConnection, name: str, model: Model, stack: ExitStack) -> None:
@@ -31,10 +39,12 @@ def supply(archive: Archive, model: Model, read_files: Callable[[list[str]], Non
     archive.check_version()
     if not archive.segments:
         raise InputError(f"{archive.name} is an empty archive.")
-    segments = [{**each, "source_id": nth} for nth, each in enumerate(archive.segments)]
-    files = pa.Table.from_pylist(segments, _FILES)
+    logs = _logs(archive.segments)
+    files = pa.Table.from_pylist([log[-1] | {"file": log[0]["file"]} for log in logs], _FILES)
+    segments = [each for log in logs for each in log]
     model.engine.put("files", files)
-    model.engine.put("archived_problems", _problems(archive))
+    model.engine.put("segments", pa.Table.from_pylist(segments, _SEGMENTS))
+    model.engine.put("archived_problems", _problems(segments))
     every_path = archive.event_files()
 
     def widen(scope: Scope) -> None:
@@ -61,24 +71,43 @@ def supply(archive: Archive, model: Model, read_files: Callable[[list[str]], Non
     widen(model.scope)
 
 
+def _logs(segments: list[Segment]) -> list[list[Segment]]:
+    """Join the segments of each file that grew, and number them. A file is one source."""
+    by_key = {each["segment"]: each for each in segments}
+    continued = {each["continues"] for each in segments}
+    logs = []
+    # Writers that met one file at two lengths made a fork. The longer branch is that file.
+    ends = [each for each in segments if each["segment"] not in continued]
+    for end in sorted(ends, key=lambda each: (each["file"], -each["bytes"])):
+        log = [by_key.pop(end["segment"]) | {"last_line": None}]
+        while earlier := by_key.pop(log[-1]["continues"], None):
+            # A last line that was still being written has been read whole since.
+            log.append(earlier | {"last_line": earlier["lines"]})
+        logs.append(log[::-1])
+    numbers = count()
+    for log in logs:
+        for each in log:
+            each |= {"nth": next(numbers)}
+            each |= {"source_id": log[0]["nth"]}
+    return logs
+
+
 def _events(archive: Archive, engine: Engine, *, any_day: bool) -> str:
     columns = ", ".join(map(identifier, [*migrate.layouts()["events"], "batch"]))
     return f"""SELECT {columns} FROM (
         SELECT e.*, s.source_id,
-            CAST(s.source_id AS BIGINT) * {2**POSITION_BITS} + e.position AS event_id
+            s.nth * {2**POSITION_BITS} + e.position AS event_id
         FROM ({archive.todays_events(engine)}) e
-        JOIN files s ON e.segment = s.segment AND e.batch = s.batch
-        WHERE {literal(any_day)}
+        JOIN segments s ON e.segment = s.segment AND e.batch = s.batch
+        WHERE {literal(any_day)} AND coalesce(e.line <= s.last_line, TRUE)
     ) numbered"""
 
 
-def _problems(archive: Archive) -> pa.Table:
-    continued = {each["continues"] for each in archive.segments}
+def _problems(segments: list[Segment]) -> pa.Table:
     problems = [
-        {**problem, "source_id": nth}
-        for nth, each in enumerate(archive.segments)
+        {**problem, "source_id": each["source_id"]}
+        for each in segments
         for problem in each["problems"]
-        # A last line that was still being written has been read whole since.
-        if each["segment"] not in continued or problem["line"] <= each["lines"]
+        if each["last_line"] is None or problem["line"] <= each["last_line"]
     ]
     return pa.Table.from_pylist(problems, PROBLEMS)

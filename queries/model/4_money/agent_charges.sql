@@ -5,12 +5,6 @@ WITH spent AS (
     FROM call_charges
     GROUP BY agent_id
 ),
-counted_elsewhere AS (
-    SELECT DISTINCT e.trace_id, e.parent_span_id
-    FROM all_events e
-    SEMI JOIN duplicates d ON e.event_id = d.event_id
-    WHERE e.type = 'usage'
-),
 books AS (
     SELECT
         a.*, s.usd AS spent_usd, s.exact, f.cost_step_usd, d.event_id AS doubt_id, d.certainty,
@@ -19,7 +13,7 @@ books AS (
             AND coalesce(a.code, '') <> 'cancelled_before_start' AS has_no_calls
     FROM all_lineage a
     LEFT JOIN spent s ON a.agent_id = s.agent_id
-    LEFT JOIN counted_elsewhere o ON a.trace_id = o.trace_id AND a.span_id = o.parent_span_id
+    LEFT JOIN copying_agents o ON a.trace_id = o.trace_id AND a.span_id = o.span_id
     LEFT JOIN doubts d ON a.start_id = d.event_id
     LEFT JOIN formats f ON a.format = f.format
 ),

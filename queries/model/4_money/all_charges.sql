@@ -13,6 +13,9 @@ WITH amounts AS (
 damaged AS (
     SELECT DISTINCT source_id FROM read_problems WHERE skipped
 ),
+converted AS (
+    SELECT event_id FROM all_events WHERE unused_lines
+),
 judged AS (
     SELECT
         c.* EXCLUDE (basis, usd, unknown_max_usd),
@@ -22,6 +25,7 @@ judged AS (
         CASE WHEN h.usd IS NOT NULL THEN h.statement END AS shared_by,
         CASE WHEN h.usd IS NOT NULL THEN h.sharers END AS sharers,
         h.excess_usd,
+        x.source_id IS NOT NULL OR v.event_id IS NOT NULL AS unused_lines,
         CASE WHEN h.excess_usd IS NULL THEN d.doubt ELSE concat_ws(' ', d.doubt, 'source_total') END
             AS doubt,
         CASE WHEN h.excess_usd IS NULL OR d.advice IS NOT NULL THEN d.advice ELSE
@@ -30,13 +34,14 @@ judged AS (
         leaning(c.price_certainty) | leaning(d.certainty) | CASE
             WHEN coalesce(h.usd, c.usd) IS NULL THEN 5
             WHEN c.incomplete AND c.basis = 'priced' THEN 1
-            WHEN h.excess_usd IS NOT NULL OR x.source_id IS NOT NULL THEN 1 ELSE 0
+            WHEN h.excess_usd IS NOT NULL THEN 1 ELSE 0
         END AS flags
     FROM amounts c
     LEFT JOIN shares h ON c.event_id = h.event_id
     -- A stated cost has in it what the log's own counts leave out.
     LEFT JOIN doubts d ON c.doubt_id = d.event_id AND (h.usd IS NULL OR d.doubt <> 'source_total')
     LEFT JOIN damaged x ON c.source_id = x.source_id
+    LEFT JOIN converted v ON c.event_id = v.event_id
 )
 SELECT
     a.trace_id, c.span_id, a.tree_id, c.agent_id, a.agent, c.time_ns, c.unit, c.basis, c.usd,
@@ -48,7 +53,12 @@ SELECT
     c.cache_write_1h_tokens, c.reasoning_tokens, d.input_audio_tokens, d.cache_audio_read_tokens,
     d.output_audio_tokens, d.input_image_tokens, d.cache_image_read_tokens, d.output_image_tokens,
     d.web_searches, d.file_searches, d.also_billed, d.service_tier, d.speed, d.region,
-    certainty_of(c.flags, c.usd) AS certainty, c.doubt, c.advice, c.excess_usd, c.shared_by, c.sharers
+    certainty_of(c.flags | CASE WHEN c.unused_lines THEN 1 ELSE 0 END, c.usd) AS certainty,
+    CASE WHEN c.unused_lines THEN concat_ws(' ', c.doubt, 'unused_lines') ELSE c.doubt END AS doubt,
+    CASE WHEN c.unused_lines THEN concat_ws(
+        chr(10), c.advice, 'Some lines of a log could not be used. `audit` of that log names them.'
+    ) ELSE c.advice END AS advice,
+    c.excess_usd, c.shared_by, c.sharers
 FROM judged c
 JOIN all_lineage a ON c.agent_id = a.agent_id
 JOIN sources s ON c.source_id = s.source_id

@@ -1,6 +1,14 @@
 -- view. The three rules for a model call: its own stated cost, its turn's, or its price.
 WITH priced AS (
-    SELECT *, coalesce(price_usd, priced_usd) AS usd FROM priced_calls
+    -- With no rate at hand, the price that `convert` put on a span counts, with its doubts.
+    SELECT
+        c.* EXCLUDE (list_usd, price_certainty, price_advice),
+        coalesce(c.price_usd, c.priced_usd) AS usd, coalesce(c.list_usd, d.list_usd) AS list_usd,
+        coalesce(c.price_certainty, d.price_certainty) AS price_certainty,
+        coalesce(c.price_advice, d.price_advice) AS price_advice
+    FROM priced_calls c
+    LEFT JOIN billing_details d
+        ON CASE WHEN c.price_usd IS NULL AND c.priced_usd IS NOT NULL THEN c.event_id END = d.event_id
 ),
 turn_calls AS (
     SELECT
