@@ -278,3 +278,8 @@ def test_what_a_contract_ran_is_on_record_as_executed(child):
         calling(), contract=ExecutionContract(lambda _: Executed("Ran."))
     )
     assert (result.answer, record["executed"]) == ("Ran.", True)
+
+
+def test_a_fault_found_before_the_call_keeps_its_own_words(child):
+    result, *_ = child(calling("run_command", {"command": "no-such-program"}))
+    assert error(result.answer).startswith("There is no program")
