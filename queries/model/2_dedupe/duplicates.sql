@@ -7,16 +7,19 @@ WITH matched AS (
     SELECT event_id, kept_id FROM same_tokens
 ),
 copied AS (
-    SELECT e.event_id, e.trace_id, e.span_id, e.parent_span_id, e.type, e.instrumentation, m.kept_id
+    SELECT e.event_id, e.trace_id, e.span_id, e.parent_span_id, e.type, e.instrumentation, e.preference,
+        m.kept_id
     FROM all_events e
     JOIN matched m ON e.event_id = m.event_id
 ),
 stand_ins AS (
-    -- A client library may trace each call again, in a trace of its own and under no agent.
+    -- A client library may trace each call again, in a trace of its own and under no agent. And
+    -- a program may trace what it logs too. Such a top agent goes if all its work is copies.
     SELECT e.trace_id, e.span_id, min(c.kept_id) AS kept_id
     FROM all_events e
     JOIN copied c ON e.trace_id = c.trace_id AND e.span_id = c.parent_span_id
-    WHERE e.type = 'turn.start' AND e.agent IS NULL AND c.instrumentation IS NOT NULL
+    WHERE e.type = 'turn.start' AND c.instrumentation IS NOT NULL
+        AND (e.agent IS NULL OR c.preference IS NOT NULL)
     GROUP BY e.trace_id, e.span_id
 ),
 other_work AS (

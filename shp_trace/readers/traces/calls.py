@@ -32,7 +32,9 @@ class Calls:
         call = Call(key, owner, reading.model, reading.usage or Usage(), reading.response_id)
         call.request_id, call.instrumentation = reading.request_id, reading.instrumentation
         call.cost_usd, call.status_code = reading.cost_usd, reading.status_code
-        call.start, call.secondary = node.at(span.start_ns), under_no_agent
+        call.start = node.at(span.start_ns)
+        is_loose = under_no_agent and call.cost_usd is None
+        call.secondary = is_loose or (reading.copied and not reading.logged)
         self._calls[node] = call
         codes = reading.doubts
         if reading.role != MODEL and reading.has_usage and _is_unsure_sum(call, node):

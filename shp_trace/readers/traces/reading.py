@@ -89,7 +89,7 @@ class Reading(Struct, omit_defaults=True, gc=False):
     logged: bool = False
     """It stands for a log event, which a span may repeat."""
     copied: bool = False
-    """A transcript may hold this tool call too, under the same id."""
+    """A transcript may hold this call too, under the same id."""
 
     @property
     def has_usage(self) -> bool:

@@ -77,7 +77,7 @@ class _Trace:
             if reading.thread:
                 owner = self._agents.thread(node, owner, context.tool)
             book = self._agents.books.get(owner)
-            is_loose = bool(book and book.stands_in and not book.agent.child)
+            is_loose = bool(book and book.stands_in and not (book.agent.child or book.agent.name))
             if is_call and self._calls.add(node, owner, is_loose) and book:
                 book.calls += 1
             if reading.role == TOOL:

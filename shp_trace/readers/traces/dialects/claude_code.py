@@ -49,7 +49,9 @@ def _refine(span: Span, facts: Facts) -> None:
 
 
 def _call(given: Json, facts: Facts) -> None:
-    facts |= {"role": MODEL} | {name: given[name] for name in _CONTEXT if name in given}
+    facts |= {"role": MODEL, "copied": True} | {
+        name: given[name] for name in _CONTEXT if name in given
+    }
     host = given.get("anthropic.provider")
     facts["provider"] = _HOSTS.get(str(host), host) or facts.get("provider") or "anthropic"
     facts["status_code"] = given.get("status_code")

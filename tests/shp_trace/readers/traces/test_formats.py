@@ -15,7 +15,8 @@ from tests.shp_trace.readers.traces import formats, test_agents, test_counting, 
 from tests.shp_trace.readers.traces.cases import CALL
 from tests.support.agents import write_prices
 from tests.support.streams import write_json_lines
-from tests.support.traces import TRACE, request, span
+from tests.support.traces import TRACE, request, span, write_trace
+from tests.support.transcripts import Thread, spawn
 
 SPANS = formats.run_of_the_sdk()
 FILES = {
@@ -177,3 +178,26 @@ def test_any_damage_gives_an_answer_or_a_clear_error(tmp_path, seed):
         with suppress(InputError):
             events += read_and_assemble(path)
     assert events > 1000
+
+
+def test_a_transcript_and_spans_of_one_run_are_one_tree(tmp_path):
+    main, child = (
+        Thread().says(f"msg_{1:024}", spawn("t1", "Plan")),
+        Thread("a1").says(f"msg_{2:024}"),
+    )
+    main.lines[-1]["requestId"], child.lines[-1]["requestId"] = ids = [
+        f"req_{n:024}" for n in (1, 2)
+    ]
+    main.gets("t1", toolUseResult={"status": "completed", "agentId": "a1"}).write(tmp_path)
+    child.write(tmp_path)
+    with shp_trace.load(tmp_path, prices=write_prices(tmp_path)) as run:
+        right = run.tree().to_pylist()
+    used = {"model": "big", "input_tokens": 1000, "output_tokens": 100, "cost_usd": 0.002}
+    first, second = (
+        span(used | given, name="claude_code.llm_request")
+        for given in ({"request_id": ids[0]}, {"request_id": ids[1], "agent_id": "a1"})
+    )
+    tool = span({"tool_name": "Agent", "tool_use_id": "t1"}, second, name="claude_code.tool")
+    write_trace(tmp_path / "spans.json", span({}, first, tool, name="claude_code.interaction"))
+    with shp_trace.load(tmp_path, prices=write_prices(tmp_path)) as run:
+        assert run.tree().to_pylist() == right
