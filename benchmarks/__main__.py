@@ -19,6 +19,7 @@ from benchmarks.measure import made, ours, row, run, settings, times
 from benchmarks.policy import policy
 from benchmarks.reading import READ_NDJSON, claude_code, otlp, shellpilot
 from benchmarks.receiving import receive
+from benchmarks.relaying import gateway
 from benchmarks.repeats import SAMPLES
 
 MILLION = 10**6
@@ -147,6 +148,7 @@ def export() -> None:
 def main() -> None:
     from_samples = (claude_code, policy, shellpilot, otlp, receive)
     every = (*from_samples, summary, convert, store, child, start, growth, shapes, export)
+    every += (gateway,)
     named = {each.__name__: each for each in every}
     parser = argparse.ArgumentParser(prog="python -m benchmarks")
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(named))

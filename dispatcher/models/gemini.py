@@ -22,8 +22,11 @@ class GeminiWire:
     def bound(self, body: Json) -> Bound:
         config = an_object(_get(body, "generationConfig"))
         cap, replies = _get(config, "maxOutputTokens"), _get(config, "candidateCount")
+        bound = bound_of(body, self._model, self._provider)
+        resumed = ("continuationToken",) if _get(body, "continuationToken") else ()
         return replace(
-            bound_of(body, self._model, self._provider),
+            bound,
+            hidden=(*bound.hidden, *resumed),
             output_tokens=cap if type(cap) is int and cap > 0 else None,
             replies=int(replies) if re.fullmatch("[1-9][0-9]{0,8}", str(replies)) else 1,
             message_count=len(objects(body.get("contents"))),
@@ -56,6 +59,8 @@ class GeminiWire:
         return Response(400, {"error": error})
 
     def counter(self, body: Json) -> Counter | None:
+        if _get(body, "continuationToken"):
+            return None  # The counter would not see the output that this brings back.
         request = {"generateContentRequest": body | {"model": f"models/{self._model}"}}
         return Counter(f"/models/{self._model}:countTokens", request, "totalTokens")
 

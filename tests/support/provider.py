@@ -18,6 +18,7 @@ RATES = {
     "claude-sonnet-4-6": (3000, 300, 15000),
     "claude-haiku-5-5": (100, 10, 500),
     "gpt-6.3-astra": (8000, 400, 40000),
+    "gemini-3.1-pro-preview-customtools": (2000, 200, 12000),
     "gemini-3.8-flash": (750, 75, 3750),
     "gemini-3.5-flash-lite": (300, 30, 2500),
 }
@@ -29,7 +30,7 @@ _APIS = {
     "/v1/messages": replies.messages,
     "/v1/responses": replies.responses,
     "/v1/chat/completions": replies.chat,
-    r"/v1beta/models/.*enerateContent": replies.gemini,
+    r"/v1(beta)?/models/.*enerateContent": replies.gemini,
 }
 _CAPS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "maxOutputTokens")
 

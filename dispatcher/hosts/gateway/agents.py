@@ -48,7 +48,13 @@ class Agent:
 
     @property
     def depth(self) -> int:
-        return self.state.account.depth if self.state else self.parent.depth + 1  # type: ignore[union-attr]
+        if self.state:
+            return self.state.account.depth
+        return self.parent.depth + 1 if self.parent else 0
+
+    def refuse(self, stop: Stop) -> None:
+        self.stop = stop
+        self.refused_calls += 1
 
     def offer(self, tools: Collection[str]) -> None:
         """Add a request's tools. One that loads others stands for any tool."""
@@ -136,7 +142,7 @@ class ProgramTree(Tree):
             project=parent.project,
         )
         data |= self._held(agent) | {"allowanceUSD": to_usd(account.allowance_nano)}
-        data |= {"metered": True, "folder": str(self.folder), "project": self.project}
+        data |= {"metered": True, "folder": self.folder.as_posix(), "project": self.project}
         state.span = RecordedSpan(
             tree.recorder, author, "subagent.start", data, above, account.started_ns
         )

@@ -107,9 +107,10 @@ class Exchange:
             return None
         told = [n for n in map(int, re.findall(r"\b\d{4,9}\b", text)) if n < cap]
         if told and "context" not in text:  # What a context has room for changes with each call.
-            self._link.upstream.output_limits[self.bound.model] = max(told)
-            return max(told)
-        return min([cap, *(n for n in told if n == max(told))]) // 4
+            most = max(told) - ("exclusive" in text)
+            self._link.upstream.output_limits[self.bound.model] = most
+            return most
+        return max(told, default=cap) // 4
 
     async def _pass_on(self, response: httpx2.Response, sent: Json) -> None:
         headers, link, option = response.headers, self._link, ("stream_options", "include_usage")

@@ -46,9 +46,10 @@ class Relay:
             elif link.method == "POST" and (route := link.upstream.route(link.path)):
                 await self._metered(link, route, raw)
             else:
-                what = f"{link.method} {link.path[:100]}"
-                raise Stop("unmetered_path", f"{what} may cost money and cannot be metered.")
+                raise _unmetered(f"{link.method} {link.path[:100]}, which may cost money,")
         except Stop as stop:
+            if stop.code == "unmetered":
+                self._tree.root.refuse(stop)
             await self.refuse(link, stop)
         except (httpx2.TimeoutException, TimeoutError):
             await self._fault(link, 504, f"The upstream for {name} did not answer in time.")
@@ -82,21 +83,22 @@ class Relay:
             assert agent.stop
             raise agent.stop.with_traceback(None)
         exchange = Exchange(link, route, body, raw, state)
-        self._open[exchange] = agent, set()
+        self._open[exchange], refused = (agent, set()), agent.refused_calls
         try:
             if self._strict and (loose := state.meter.beyond_hold(exchange.bound)):
                 raise Stop("unbounded", f"No cap can bind {loose[0]}, and --strict refuses that.")
             async with self._slots:
                 await exchange.run()
         except Stop as stop:
-            agent.stop = stop
-            agent.refused_calls += 1
+            agent.refuse(stop)
             raise
         finally:
             # Late, so that it adds nothing to the wait for the reply.
             self.tool_calls.answered(state, route.wire.answered(body), arrived_ns)
             self._note(exchange, program_of(link.headers))
             agent.last_ns = clock.now()
+            if exchange.call.charge and agent.refused_calls == refused:
+                agent.stop = None
 
     def _note(self, exchange: Exchange, program: str | None) -> None:
         self._note_spawns(exchange)
@@ -104,8 +106,8 @@ class Relay:
         if (charge := exchange.call.charge) is None:
             return
         assert agent.state
-        agent.stop, agent.failed = None, bool(exchange.receipt.error_code)
-        agent.calls += not exchange.receipt.free
+        agent.failed = bool(exchange.receipt.error_code)
+        agent.calls += bool(charge.nano or exchange.receipt.usage)
         agent.nano += charge.nano if charge.known else 0
         agent.unknown_nano += 0 if charge.known else charge.nano
         if charge.certainty:
@@ -136,10 +138,14 @@ def _body(raw: bytes, route: Route) -> Json:
     except (ValueError, RecursionError):
         body = None
     if not isinstance(body, dict):
-        raise Stop("unmetered_path", "A request that is not a plain JSON object cannot be metered.")
+        raise _unmetered("A request that is not a plain JSON object")
     if route.api != "gemini" and not isinstance(body.get("model"), str):
-        raise Stop("unmetered_path", "A request that names no model cannot be metered.")
+        raise _unmetered("A request that names no model")
     return body
+
+
+def _unmetered(what: str) -> Stop:
+    return Stop("unmetered", f"{what} cannot be metered.", limit=what)
 
 
 async def _pass_through(link: Link, raw: bytes) -> None:

@@ -36,7 +36,7 @@ class ToolCalls:
         if program == "gemini" and call.name == GEMINI_ANSWER:
             return
         id, given = call.id or new_call_id(), call.arguments
-        touched = accesses_of(program, call.name, given, str(agent.folder))
+        touched = accesses_of(program, call.name, given, agent.folder.as_posix())
         data = {"iteration": iteration, "tool": call.name, "callId": id}
         data |= access_fields(touched, agent.author.redaction.redact, include_content=False)
         data["argumentsLength"] = len(given if isinstance(given, str) else json.dumps(given))

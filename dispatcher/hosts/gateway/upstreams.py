@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 from dispatcher.capability.grants import checked_address
 from dispatcher.models.chat import ChatApi
+from dispatcher.models.embeddings import EmbeddingsWire
 from dispatcher.models.gemini import GeminiWire
 from dispatcher.models.messages import MessagesWire
 from dispatcher.models.responses import ResponsesWire
@@ -75,6 +76,7 @@ class Upstream:
                 ("messages", MessagesWire(self.address)),
                 ("responses", ResponsesWire(self.address)),
                 ("chat", ChatApi(self.address)),
+                ("embeddings", EmbeddingsWire(self.address)),
             )
         }
         self.output_limits: dict[str, int] = {}

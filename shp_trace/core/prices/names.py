@@ -7,9 +7,11 @@ _PREFIX = re.compile(
     r"^(?:[^/]+/|(?:openai|anthropic|azure|google-gla|google-vertex|bedrock):"
     r"|(?:[a-z-]+\.)?(?:anthropic|amazon|meta|mistral|cohere|openai|deepseek)\.)"
 )
-# A bare number is no version: claude-sonnet-4-5 is not claude-sonnet-4.
+# A bare number is no version: claude-sonnet-4-5 is not claude-sonnet-4. Google lists
+# `-customtools`, which Gemini CLI asks for, as a version of the model before it.
 _SUFFIX = re.compile(
-    r"(?:[-@]20\d\d-?\d\d-?\d\d|-v\d+:\d+|-v\d(?=@|$)|-0\d\d|[-@]latest|@default|\[\d+[mk]\])$"
+    r"(?:[-@]20\d\d-?\d\d-?\d\d|-v\d+:\d+|-v\d(?=@|$)|-0\d\d|[-@]latest|@default|\[\d+[mk]\]"
+    r"|-customtools)$"
 )
 
 # What instrumentations give as the provider when they do not know the host.
