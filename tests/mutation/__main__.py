@@ -16,7 +16,7 @@ from typing import NamedTuple
 HERE = Path(__file__).parent
 ROOT = HERE.parents[1]
 EDIT_SEC = 900
-GOOD_FATES = {"caught", "harmless"}
+GOOD_FATES = {"caught", "harmless", "timed out"}
 
 
 class Edit(NamedTuple):
@@ -48,7 +48,7 @@ def python_mutants():
     harmless = {line for group in listed("harmless") for line in group["lines"]}
     for name, _, status in (line.strip().partition(": ") for line in results.splitlines()):
         if status in ("killed", "timeout"):
-            yield "caught", name
+            yield "caught" if status == "killed" else "timed out", name
             continue
         diff = get_diff_for_mutant(name).splitlines()[2:]
         added = " ".join(line[1:].strip() for line in diff if line.startswith("+"))

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import re
+import socket
 import threading
 
 import pytest
@@ -17,6 +18,8 @@ from dispatcher import (
     Stop,
     ToolPolicy,
 )
+from dispatcher.budget.ledger import Ledger
+from shp_trace.core.writer import timestamp
 from tests.support.agents import call_model, records
 from tests.support.gated import TOKEN, denial, error
 from tests.support.model_server import LoopbackServer
@@ -280,6 +283,27 @@ def test_what_a_contract_ran_is_on_record_as_executed(child):
     assert (result.answer, record["executed"]) == ("Ran.", True)
 
 
-def test_a_fault_found_before_the_call_keeps_its_own_words(child):
-    result, *_ = child(calling("run_command", {"command": "no-such-program"}))
-    assert error(result.answer).startswith("There is no program")
+def test_a_fault_found_before_the_call_keeps_its_own_words(child, monkeypatch):
+    def no_such_host(*_, **__):
+        raise socket.gaierror("unknown")
+
+    monkeypatch.setattr(socket, "getaddrinfo", no_such_host)
+    result, *_ = child(calling("fetch_url", {"url": "https://a.test/"}), reach=["browsing"])
+    assert error(result.answer) == "The host a.test cannot be found: unknown"
+
+
+def test_a_call_is_recorded_at_the_time_that_its_deadline_was_checked(child, events, monkeypatch):
+    checked, checkpoint = [], Ledger.checkpoint
+
+    def noting(ledger, account):
+        checked.append(checkpoint(ledger, account))
+        return checked[-1]
+
+    monkeypatch.setattr(Ledger, "checkpoint", noting)
+    child(calling())
+    assert records(events, "tool.call")[0]["timestamp"] in map(timestamp, checked)
+
+
+def test_with_content_a_command_line_is_recorded_whole(child):
+    _, (call,), *_ = child(calling("run_command", {"command": "deploy --to prod"}), tools=[])
+    assert call["commands"] == "deploy --to prod"
