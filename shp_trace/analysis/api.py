@@ -59,7 +59,7 @@ class Analysis:
         return self.query("tree")
 
     def refusals(self) -> pa.Table:
-        """Refused dispatches and denied tool calls."""
+        """Refused dispatches and model calls, and denied tool calls."""
         return self.query("refusals")
 
     def attenuation(self) -> pa.Table:

@@ -20,7 +20,7 @@ SECTIONS: dict[str, dict[str, tuple[str | None, str]]] = {
         "explain": ("explain", "Where the money went, what drove it, and what to change."),
         "spend": ("spend", "Who spent what, by any keys."),
         "tree": ("questions", "Each tree of agents, with own and subtree cost."),
-        "refusals": ("questions", "Refused dispatches and denied tool calls."),
+        "refusals": ("questions", "Refused dispatches and model calls, and denied tool calls."),
         "attenuation": ("questions", "The grants each child lost and the guards it gained."),
         "prices": ("prices", "The rates that would be used, and from where."),
         "query": ("queries", "Run a shipped query by name."),

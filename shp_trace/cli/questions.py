@@ -56,7 +56,7 @@ def tree(format: str, **options: Any) -> None:
 @input_options
 @format_option()
 def refusals(format: str, **options: Any) -> None:
-    """Refused dispatches and denied tool calls.
+    """Refused dispatches and model calls, and denied tool calls.
 
     \b
     Example:  shp-trace refusals events.jsonl

@@ -65,7 +65,7 @@ _COLUMNS = (
     Field("provider", "provider", TEXT, "The host of the model"),
     Field("responseId", "response_id", TEXT, "What a copy of the record elsewhere would share"),
     Field("requestId", "request_id", TEXT, "Another id that a copy of a call may share"),
-    Field("instrumentation", "instrumentation", TEXT, "What wrote the call's span"),
+    Field("instrumentation", "instrumentation", TEXT, "What wrote the call's span, or its log"),
     Field(None, "preference", COUNT, "Of two such copies, the one with the lower value counts"),
     Field("promptTokens", "input_tokens", COUNT, "Input, with both cache counts"),
     Field("completionTokens", "output_tokens", COUNT, "Output, with reasoning"),

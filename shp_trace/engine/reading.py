@@ -67,7 +67,7 @@ def find_logs(names: Sequence[str], scratch: Path, carried: Iterable[str] = ()) 
         )
     if not inputs.sources:
         where = ", ".join(names[:3]) + (", ..." if len(names) > 3 else ".")
-        nothing = f"No event stream, OTLP trace or Claude Code transcript is in {where}"
+        nothing = f"No event stream, OTLP trace or coding agent's log is in {where}"
         raise InputError("\n".join([nothing, *(inputs.notes() or ["It is empty."])]))
     return inputs
 

@@ -135,7 +135,7 @@ class ArrowSink:
         if (call.cost_usd, call.shared_usd, call.status_code, call.error_code) != (None,) * 4:
             status = call.status_code if call.status_code in range(1000) else None
             stated = {"costUSD": call.cost_usd, "sharedUSD": call.shared_usd}
-            failure = {"statusCode": status, "errorCode": call.error_code}
+            failure = {"statusCode": status, "errorCode": call.error_code, "reason": call.reason}
             data |= self._fit(at, stated | failure | {"sharedBy": call.shared_by})
         self._event(at, "usage", data, span, parent, call.response_id, call.secondary)
 

@@ -60,6 +60,12 @@ SELECT d.trace_id, d.span_id
 FROM doubted d
 JOIN latest l ON d.trace_id = l.trace_id AND d.parent_span_id = l.agent
 WHERE d.time_ns >= l.time_ns AND NOT l.ended
+UNION ALL
+-- What it prints has its counts only in the result.
+SELECT e.trace_id, e.span_id
+FROM all_records e
+SEMI JOIN formats f ON e.format = f.format AND f.stands_in
+WHERE e.type = 'usage' AND e.incomplete
 """
 
 

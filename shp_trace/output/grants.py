@@ -15,7 +15,7 @@ def refusal_lines(rows: Iterable[Row], screen: Screen) -> Iterator[str]:
     """Give a table for each file, since a path would leave a row no room for its reason."""
     every, by_file = iter(rows), defaultdict(list)
     for row in islice(every, screen.most_rows):
-        asked = row["tool"] if row["kind"] == "tool" else "(dispatch)"
+        asked = {"dispatch": "(dispatch)", "call": "(model call)"}.get(row["kind"], row["tool"])
         by_file[row["file"]].append(row | {"agent": name_of(row), "tool": asked})
     if not by_file:
         yield "No refusal is on record."

@@ -57,6 +57,19 @@ def value_of(raw: msgspec.Raw | bytes) -> Any:
         return None
 
 
+def value_at(value: Any, *keys: str) -> Any:
+    """Follow keys through objects of a shape that is not certain. What is not there is None."""
+    for key in keys:
+        value = value.get(key) if type(value) is dict else None
+    return value
+
+
+def text_at(value: Any, *keys: str) -> str | None:
+    """Give the text at these keys, unless it is empty or something else."""
+    found = value_at(value, *keys)
+    return found if found and type(found) is str else None
+
+
 def encode(value: Any) -> bytes:
     """Write JSON. Half a surrogate pair, left where text was cut, becomes a question mark."""
     try:

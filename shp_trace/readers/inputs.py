@@ -4,13 +4,17 @@ import os
 import shutil
 import stat
 import sys
+import tempfile
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import cast
 
 from shp_trace.core.errors import InputError
 from shp_trace.readers.formats import recognise
-from shp_trace.readers.protocol import Source
+from shp_trace.readers.protocol import Source, Unpacker
+from shp_trace.readers.registry import READERS
 
 _OWN_FILES = (".meta.json", ".seal")
 
@@ -34,6 +38,7 @@ class Inputs:
 def find_inputs(names: Iterable[str], scratch: Path | None = None) -> Inputs:
     """Look at each file once. A pipe is copied to `scratch`, since it is read twice."""
     inputs = Inputs()
+    kin: list[tuple[str, str]] = []
     taken: set[tuple[int, int]] = set()
     for name in names:
         for path, shown in _files(name, scratch):
@@ -44,10 +49,43 @@ def find_inputs(names: Iterable[str], scratch: Path | None = None) -> Inputs:
             shown = shown.encode(errors="replace").decode()
             if found := recognise(path, shown):
                 format, claim = found
-                inputs.sources.append(Source(path, shown, format, claim.group, len(inputs.sources)))
+                kin += [(claim.group or "", other) for other in claim.kin]
+                inputs.sources += _sources(Source(path, shown, format, claim.group), scratch)
             elif not shown.endswith(_OWN_FILES):
                 inputs.passed_over.append(shown)
+    families = _joined(kin)
+    for nth, source in enumerate(inputs.sources):
+        source.source_id, source.group = nth, families.get(source.group, source.group)
     return inputs
+
+
+def _sources(file: Source, scratch: Path | None) -> list[Source]:
+    reader = READERS[file.format]
+    if not hasattr(reader, "unpack"):
+        return [file]
+    if scratch is None:
+        return []
+    folder = Path(tempfile.mkdtemp(dir=scratch))
+    return [
+        Source(each.path, f"{file.file}#{each.id}", file.format, each.id, keys=each.keys)
+        for each in cast(Unpacker, reader).unpack(file.path, file.file, folder)
+    ]
+
+
+def _joined(pairs: list[tuple[str, str]]) -> dict[str | None, str]:
+    """Give each group the first name of all that it is linked with, however distantly."""
+    links = defaultdict(list)
+    for one, other in pairs:
+        links[one].append(other)
+        links[other].append(one)
+    names: dict[str | None, str] = {}
+    for first in sorted(links):
+        waiting = [first]
+        while waiting:
+            if (group := waiting.pop()) not in names:
+                names[group] = first
+                waiting += links[group]
+    return names
 
 
 def _files(name: str, scratch: Path | None) -> Iterator[tuple[Path, str]]:

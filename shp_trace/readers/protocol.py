@@ -31,6 +31,8 @@ class SourceTraits(NamedTuple):
     """Each line stands alone, so a file that has grown is read from where it was left."""
     scattered: bool = False
     """A trace may lie in any files, so its parts are held until all have been read."""
+    stands_in: bool = False
+    """It shows some calls and sums the rest, so it gives way to any other record of its run."""
 
 
 class Claim(NamedTuple):
@@ -40,6 +42,8 @@ class Claim(NamedTuple):
     """Files with the same group are read together. With none, a file stands alone."""
     by_line: bool = True
     """The format has one record on each line."""
+    kin: tuple[str, ...] = ()
+    """Other groups that it speaks of or repeats. Those that are found are read with it."""
 
 
 class Resume(NamedTuple):
@@ -66,6 +70,8 @@ class Source:
     """Lines with a line end."""
     digest: Any = None
     sha256: str | None = None
+    keys: Sequence[str] | None = None
+    """Of rows that change in place, oldest first. A later copy that has them all replaces it."""
 
     @contextmanager
     def being_read(self, hashed: bool) -> Iterator[None]:
@@ -159,9 +165,12 @@ class Call(Struct, gc=False):
     status_code: int | None = None
     error_code: str | None = None
     instrumentation: str | None = None
-    """What wrote its span. Spans with no id in common can be one call only if this differs."""
+    """What wrote its span, or a log that has no response id. Calls with no id in common can be
+    one call only if this differs."""
     doubts: Sequence[Doubt] = ()
     secondary: bool = False
+    reason: str | None = None
+    """What the server said when it refused the call."""
 
 
 class ToolUse(Struct, gc=False):
@@ -233,7 +242,7 @@ class Reader(Protocol):
     traits: SourceTraits
 
     def homes(self, env: Mapping[str, str]) -> Iterable[Path]:
-        """Say where this program keeps its logs."""
+        """Say where this program keeps its logs. A name may hold `*`."""
 
     def claims(self, head: bytes, path: Path) -> Claim | None:
         """Know a file by what is particular to the format.
@@ -244,6 +253,21 @@ class Reader(Protocol):
 
     def read(self, group: Sequence[Source], out: Sink) -> None:
         """Read one conversation, or one file that stands alone."""
+
+
+class Unpacked(NamedTuple):
+    """One conversation, copied out of a database. `keys` become those of its `Source`."""
+
+    id: str
+    path: Path
+    keys: Sequence[str]
+
+
+@runtime_checkable
+class Unpacker(Protocol):
+    """What the reader of a database does too, so that each conversation is a source."""
+
+    def unpack(self, path: Path, name: str, folder: Path) -> Iterable[Unpacked]: ...
 
 
 @runtime_checkable

@@ -1,6 +1,10 @@
 """Every reader, in the order in which they are asked to claim a file."""
 
 from shp_trace.readers.claude_code.reader import ClaudeCodeReader
+from shp_trace.readers.claude_print.reader import ClaudePrintReader
+from shp_trace.readers.codex.reader import CodexReader
+from shp_trace.readers.gemini.reader import GeminiReader
+from shp_trace.readers.opencode.reader import OpenCodeReader
 from shp_trace.readers.protocol import Reader
 from shp_trace.readers.stream.reader import StreamReader
 from shp_trace.readers.traces.reader import TraceReader
@@ -8,6 +12,10 @@ from shp_trace.readers.traces.reader import TraceReader
 _IN_ORDER: list[Reader] = [
     StreamReader(),
     ClaudeCodeReader(),
+    CodexReader(),
+    OpenCodeReader(),
+    GeminiReader(),
+    ClaudePrintReader(),
     # Last, since a tool's result in a log may be a trace.
     TraceReader(),
 ]

@@ -2,9 +2,9 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from shp_trace.core.text import counted
@@ -48,6 +48,9 @@ def plan(sources: Iterable[Source], kept: Iterable[Kept], reread: bool = False) 
         by_head[each["head"]].append(each)
     changes = []
     for source in sources:
+        if source.keys is not None:
+            changes.append(_rewritten(source, source.keys, by_head))
+            continue
         status = source.path.stat()
         stamp = _hash(
             f"{source.path.resolve()}:{status.st_ino}:{status.st_size}:{status.st_ctime_ns}"
@@ -69,6 +72,23 @@ def plan(sources: Iterable[Source], kept: Iterable[Kept], reread: bool = False) 
     return result
 
 
+def _rewritten(source: Source, keys: Sequence[str], by_head: dict[str, list[Kept]]) -> Change:
+    """An earlier copy that has rows which this one lacks is kept beside it."""
+    head, content = _head(source), hashlib.sha256(source.path.read_bytes()).hexdigest()
+
+    def stamp(rows: int) -> str:
+        return f"{rows}:{_hash(repr(keys[:rows]))}"
+
+    change = Change(source, {"stamp": stamp(len(keys)), "head": head})
+    for earlier in sorted(
+        by_head[head], key=lambda each: (each["sha256"] == content, each["bytes"])
+    ):
+        rows = earlier["stamp"].partition(":")[0]
+        if rows.isdigit() and earlier["stamp"] == stamp(int(rows)):
+            change.earlier, change.unchanged = earlier, earlier["sha256"] == content
+    return change
+
+
 def _is_outdated(change: Change) -> bool:
     return change.marks["read_by"] != __version__
 
@@ -84,8 +104,8 @@ def _sorted_out(changes: list[Change]) -> Plan:
             continue
         if change.earlier and id(change.earlier) in continued:
             # Two copies have grown from one file, and only one can go on from it.
-            old = change.source
-            change = Change(Source(old.path, old.file, old.format, old.group), change.marks)
+            anew = replace(change.source, resume=None, digest=None, size=0, lines=0)
+            change = Change(anew, change.marks)
         continued.add(id(change.earlier))
         result.to_read.append(change)
     order = {id(change.source.path): place for place, change in enumerate(changes)}

@@ -14,7 +14,7 @@ CASES = json.loads(_EXPECTED.read_text()) if _EXPECTED.exists() else {"absent": 
 RIGHT_BUT_UNSURE = {"strands-cumulative": "at_least"}
 
 
-@pytest.mark.parametrize("name", [name for name in CASES if name != "stream-json"])
+@pytest.mark.parametrize("name", CASES)
 def test_the_answer_is_right_or_says_that_it_is_not_sure(samples, name):
     case = CASES[name]
     with shp_trace.load(samples / "reports" / name) as analysis:

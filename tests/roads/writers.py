@@ -7,9 +7,10 @@ tools, repeats. Its `.jsonl` files will be fed in as they grow, and its others w
 
 import json
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from tests.support import traces
+from tests.support.agent_logs import START, Chat, Printed, Rollout, Sessions, tool_part
 from tests.support.streams import Stream, write_json_lines
 from tests.support.transcripts import Thread, spawn, use
 
@@ -123,6 +124,85 @@ def claude_code(rng, calls, folder):
         resumed = folder.with_name(f"{folder.name}-resumed") / f"{other}.jsonl"
         lines = map(json.loads, path.read_text().splitlines())
         write_json_lines(resumed, [line | {"sessionId": other} for line in lines])
+
+
+def _at(log, call):
+    """Set a log's clock so that its next line is at the time of this call."""
+    log.now = call.time - timedelta(seconds=1)
+    return log
+
+
+def _minute(call):
+    return (call.time - START).total_seconds() / 60 - 1
+
+
+def _rollouts(rng, calls, folder, records):
+    def begun(call, **kin):
+        return Rollout(_minute(call), records=records, tail=rng.getrandbits(48), **kin).turn()
+
+    threads = [begun(calls[0])]
+    for call in calls:
+        if call is calls[-1] and rng.random() < 0.7:  # It begins with a replay of the first.
+            threads.append(begun(call, fork=threads[0]))
+        elif call is calls[1] and rng.random() < 0.5:
+            threads.append(begun(call, parent=threads[0]))
+            threads[0].spawn(threads[1])
+        _at(threads[-1], call).call(call.input_tokens, call.output_tokens, call.id)
+        threads[-1].tool("shell", {"command": ["ls"]}, "Exit code: 0")
+    for thread in threads:
+        thread.end().write(folder)
+
+
+@writes("codex")
+def codex(rng, calls, folder):
+    _rollouts(rng, calls, folder, records=True)
+
+
+@writes("codex", ids=False)
+def codex_running_totals(rng, calls, folder):
+    _rollouts(rng, calls, folder, records=False)
+
+
+@writes("gemini", ids=False)
+def gemini(rng, calls, folder):
+    main = Chat(hex_id(rng, 32), _minute(calls[0]))
+    child = Chat(hex_id(rng, 32), _minute(calls[1]), main)
+    for call in calls:
+        chat = _at(child if call is calls[1] else main, call)
+        chat.call(call.input_tokens, call.output_tokens)
+        if call is calls[0]:
+            chat.spawn(child)
+        elif rng.random() < 0.5:
+            chat.tool("read_file", {"file_path": "a.txt"}, {"output": "Text."})
+    main.write(folder)
+    child.write(folder)
+
+
+@writes("opencode", ids=False)
+def opencode(rng, calls, folder):
+    db = Sessions(folder / "opencode.db")
+    db.now = calls[0].time_ns // 10**6 - 60_000
+    session = top = db.session(f"ses_{hex_id(rng, 24)}")
+    for call in calls:
+        db.now = call.time_ns // 10**6 - 2500
+        if call is calls[-1]:
+            session = db.fork(f"ses_{hex_id(rng, 24)}", top)
+        elif call is calls[1]:
+            session = db.session(f"ses_{hex_id(rng, 24)}", top, "Look (@explore subagent)")
+        db.now = call.time_ns // 10**6 - 1500
+        db.call(session, call.input_tokens, call.output_tokens, tool_part("glob", {}))
+    db.close()
+
+
+@writes("claude-print")
+def claude_print(rng, calls, folder):
+    printed = Printed(hex_id(rng, 32), _minute(calls[0]))
+    sent = got = 0
+    for call in calls:  # A turn for each, since calls of one turn have their output only as a sum.
+        sent, got = sent + call.input_tokens, got + call.output_tokens
+        _at(printed, call).says(call.id, call.input_tokens)
+        printed.result((call.input_tokens, call.output_tokens), (sent, got))
+    printed.write(folder)
 
 
 @writes("otlp")

@@ -6,7 +6,8 @@ SELECT
     concat_ws(' ', e.format, e.instrumentation) AS writer,
     -- What a ledger paid comes first, then what no reader doubts, then the fuller account.
     CASE WHEN e.tree_id IS NOT NULL THEN 0 WHEN e.chained THEN 1
-        WHEN e.type = 'usage' AND e.cost_usd IS NULL AND e.input_tokens IS NULL THEN 4
+        WHEN e.type = 'usage' AND e.cost_usd IS NULL AND e.input_tokens IS NULL THEN 5
+        WHEN e.stands_in THEN 4
         WHEN e.scattered AND e.certainty IS NOT NULL THEN 3 ELSE 2 END AS standing,
     coalesce(e.cache_write_tokens, 0) > 0 AND e.cache_write_1h_tokens IS NULL AS life_unstated,
     -- A span says so where a copy would be in the tree that counts, and it would not.

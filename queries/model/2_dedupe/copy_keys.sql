@@ -19,3 +19,12 @@ JOIN (SELECT 0 AS lead_ns UNION ALL SELECT 2000000000) l
     ON l.lead_ns = 0 OR e.time_ns % 60000000000 >= 58000000000
 WHERE e.type = 'usage' AND e.input_tokens > 0
     AND (e.instrumentation IS NOT NULL OR e.tree_id IS NOT NULL)
+UNION ALL
+-- A call in a program's log may be two minutes from its copy.
+SELECT
+    e.event_id, e.trace_id,
+    concat_ws(' ', e.input_tokens, e.output_tokens, e.time_ns // 60000000000 + m.minutes), FALSE
+FROM all_events e
+CROSS JOIN (SELECT -2 AS minutes UNION ALL SELECT -1 UNION ALL SELECT 1 UNION ALL SELECT 2) m
+WHERE e.type = 'usage' AND e.input_tokens > 0
+    AND e.instrumentation IS NOT NULL AND e.preference IS NOT NULL

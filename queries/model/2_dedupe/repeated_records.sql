@@ -27,7 +27,7 @@ same_record AS (
         first_value(gist) OVER copies AS kept_gist
     FROM compared
     WINDOW copies AS (
-        PARTITION BY trace_id, span_id, type, sequence, time_ns,
+        PARTITION BY trace_id, span_id, type, sequence, time_ns, stands_in,
             CASE WHEN trace_id IS NULL THEN gist END,
             CASE WHEN trace_id IS NULL THEN step END
         ORDER BY cost_usd DESC NULLS LAST, output_tokens DESC NULLS LAST,
@@ -41,6 +41,18 @@ converted AS (
     JOIN sourced_events e ON e.trace_id = o.trace_id AND e.span_id = o.span_id AND e.type = o.type
     WHERE e.scattered AND NOT o.scattered
     GROUP BY e.event_id, e.trace_id
+    UNION ALL
+    -- So does what a program printed of a conversation whose log is here.
+    SELECT e.event_id, e.trace_id, l.kept_id
+    FROM sourced_events e
+    JOIN (
+        SELECT trace_id, min(event_id) AS kept_id
+        FROM sourced_events
+        WHERE NOT scattered AND NOT stands_in
+            AND trace_id IN (SELECT trace_id FROM sourced_events WHERE stands_in)
+        GROUP BY trace_id
+    ) l ON e.trace_id = l.trace_id
+    WHERE e.stands_in
 )
 SELECT event_id, trace_id, kept_id, chained AND gist <> kept_gist AS conflict
 FROM same_record

@@ -1,4 +1,4 @@
--- The spans that have no id in common with the call that counts, and yet are that call: another
+-- The calls that have no id in common with the call that counts, and yet are that call: another
 -- instrumentation, or a ledger, saw the same model use the same tokens at the same time.
 WITH watched AS (
     SELECT input_tokens, output_tokens, min(instrumentation) AS one, max(instrumentation) AS other
@@ -13,7 +13,10 @@ twice AS (
 ),
 alike AS (
     -- One names the model that was asked for, and another its host or its dated version.
-    SELECT c.*, regexp_extract(lower(c.model), '([^/]*?)(?:-[0-9-]{8,10}|-latest)?$', 1) AS family
+    SELECT
+        c.*, regexp_extract(lower(c.model), '([^/]*?)(?:-[0-9-]{8,10}|-latest)?$', 1) AS family,
+        -- A program's log says only roughly when an answer ended.
+        CASE WHEN c.scattered OR c.preference IS NULL THEN 2000000000 ELSE 120000000000 END AS slack_ns
     FROM candidates c
     SEMI JOIN twice t ON c.input_tokens = t.input_tokens AND c.output_tokens = t.output_tokens
     ANTI JOIN same_id d ON c.event_id = d.event_id
@@ -23,10 +26,10 @@ alike AS (
 spaced AS (
     SELECT
         *,
-        CASE WHEN time_ns - lag(time_ns) OVER (
-            PARTITION BY family, input_tokens, output_tokens ORDER BY time_ns
-        ) > 2000000000 THEN 1 ELSE 0 END AS is_next
+        CASE WHEN time_ns - lag(time_ns) OVER in_time > greatest(slack_ns, lag(slack_ns) OVER in_time)
+            THEN 1 ELSE 0 END AS is_next
     FROM alike
+    WINDOW in_time AS (PARTITION BY family, input_tokens, output_tokens ORDER BY time_ns)
 ),
 timed AS (
     SELECT

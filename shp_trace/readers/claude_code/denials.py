@@ -50,8 +50,12 @@ def denial_of(line: Line, text: str) -> str | None:
         by = {"rule": "permission-rule", "subcommandResults": "permission-rule", "hook": "hook"}
         return by.get(str(decided.get("reasonType")), "user-rejected")
     texts = text, text_of(value_of(line.tool_use_result))
-    found = next((k for k, form in _KINDS.items() if any(map(form.match, texts))), None)
+    found = denial_in(*texts)
     return None if decided.get("decision") == "accept" and found not in STOPS else found
+
+
+def denial_in(*texts: str) -> str | None:
+    return next((kind for kind, form in _KINDS.items() if any(map(form.match, texts))), None)
 
 
 def was_turned_down(text: str) -> bool:

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Raw, Struct
 
-from shp_trace.core.usage import BadUsage, Reading, Usage, anthropic_usage
+from shp_trace.core.usage import TURNED_AWAY, BadUsage, Reading, Usage, anthropic_usage
 from shp_trace.readers.calls import calls_of
 from shp_trace.readers.claude_code.lines import MAIN, Line, Message, Spot
 from shp_trace.readers.decoding import value_of
@@ -38,8 +38,7 @@ class Replies:
     def add(self, line: Line, message: Message, place: Spot, turn: int) -> None:
         id = message.id or line.request_id or line.uuid or f"{place.path}:{place.line}"
         if message.model == _SYNTHETIC:
-            # Only a status of the client's own fault proves that the model did no work.
-            if line.api_error_status in range(400, 499):
+            if line.api_error_status in range(400, 600):
                 self._refused.setdefault(id, (place, line.api_error_status, line.api_error_type))
             return
         earlier = self._by_id.setdefault(id, [])
@@ -88,7 +87,8 @@ class Replies:
 
     def refusals(self) -> Iterator[tuple[Spot, Call]]:
         for id, (place, status, kind) in self._refused.items():
-            call = Call(id, place.thread, None, Usage(provider="anthropic"), id, cost_usd=0)
+            call = Call(id, place.thread, None, Usage(provider="anthropic"), id)
+            call.cost_usd = 0 if status in TURNED_AWAY else None
             call.status_code = int(status)
             call.error_code = kind if isinstance(kind, str) else f"http_{status}"
             yield place, call

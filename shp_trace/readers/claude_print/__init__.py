@@ -1,0 +1,1 @@
+"""Reads what `claude -p --output-format stream-json` prints."""

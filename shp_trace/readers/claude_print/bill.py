@@ -1,0 +1,152 @@
+"""Makes the calls that were printed add up to the result that follows them.
+
+A reply is printed before its output is counted. A child's last call is not printed at all, nor are
+those of its own children, nor side calls. Only the result has them, as sums for each model.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from decimal import Decimal
+from itertools import accumulate, pairwise
+
+from shp_trace.core.prices.names import spellings
+from shp_trace.core.usage import BadUsage, Usage, anthropic_usage
+from shp_trace.readers.claude_code.lines import MAIN
+from shp_trace.readers.claude_print.lines import Line, ModelUsage
+from shp_trace.readers.protocol import Call, Doubt
+
+# Fresh input, cache reads, cache writes and output, and the ratio of their prices.
+Counts = tuple[int, ...]
+_WEIGHTS = (20, 2, 25, 100)
+Sums = dict[str | None, tuple[Counts, float]]
+_NOTHING = (0, 0, 0, 0), 0
+_AMONG_CHILDREN = Doubt(
+    "shared_among_children",
+    "estimate",
+    "Claude Code prints one sum for all its children, and each one's part of it is estimated. "
+    "Its transcripts have them exactly.",
+)
+
+
+class Bill:
+    """The books of one printed run, which has a result after each turn."""
+
+    def __init__(self) -> None:
+        self._so_far: Sums = {}
+
+    def settle(self, result: Line, printed: list[Call], children: Sequence[str]) -> list[Call]:
+        """Complete the calls since the last result. Give more calls for what they do not hold."""
+        own = _main_thread(result)
+        if not (stated := self._stated(result, own)):
+            return []
+        tops = [call for call in printed if call.agent == MAIN]
+        if own and len({call.model for call in tops}) == 1:
+            _add_output(own[3] - _output(tops), tops)
+        # A relay may give a model another name than the one that was asked for.
+        dearest = max(stated, key=lambda model: stated[model][1])
+        by_model: dict[str | None, list[Call]] = {model: [] for model in stated}
+        for call in printed:
+            by_model.get(_plain(call.model), by_model[dearest]).append(call)
+        silent = set(children) - {call.agent for call in printed}
+        rest: list[Call] = []
+        for model, (counts, usd) in stated.items():
+            calls = by_model[model]
+            users = silent | {call.agent for call in calls}
+            more = _rest(
+                f"{result.uuid}:{model}", counts, calls, [c for c in children if c in users]
+            )
+            for call in more:
+                call.model = calls[0].model if calls else model
+            below = [call for call in calls if call.agent != MAIN] + more
+            _add_output(counts[3] - _output(calls), below or calls)
+            _state_cost(usd, calls + more)
+            rest += more
+        for call in printed + rest if len(children) > 1 else ():
+            call.doubts = call.doubts if call.agent == MAIN else [_AMONG_CHILDREN]
+        return rest
+
+    def _stated(self, result: Line, own: Counts | None) -> Sums:
+        if result.model_usage_since_last_result is not None:
+            return _by_model(result.model_usage_since_last_result)
+        if not result.model_usage:  # The oldest versions state the top agent's tokens, and a cost.
+            return {None: (own, result.total_cost_usd or 0)} if own else {}
+        earlier, self._so_far = self._so_far, _by_model(result.model_usage)
+        grown: Sums = {}
+        for model, (counts, usd) in self._so_far.items():
+            counts_before, usd_before = earlier.get(model, _NOTHING)
+            grown[model] = _less(counts, counts_before), usd - usd_before
+        # The sums run on through a process, and start again in the next.
+        is_short = sum(sum(counts) for counts, _ in grown.values()) < sum(own or ())
+        return self._so_far if is_short or any(usd < 0 for _, usd in grown.values()) else grown
+
+
+def _by_model(given: dict[str, ModelUsage]) -> Sums:
+    stated: Sums = {}
+    for name, used in given.items():
+        reads, writes = used.cache_read_input_tokens, used.cache_creation_input_tokens
+        counts = used.input_tokens, reads, writes, used.output_tokens
+        known, usd = stated.get(_plain(name), _NOTHING)
+        added = tuple(a + (b or 0) for a, b in zip(known, counts, strict=True))
+        stated[_plain(name)] = added, usd + (used.cost_usd or 0)
+    return stated
+
+
+def _plain(model: str | None) -> str | None:
+    return model and spellings(model)[-1]
+
+
+def _main_thread(result: Line) -> Counts | None:
+    with suppress(BadUsage):
+        usage = anthropic_usage(result.usage or {}).usage
+        return _counts(usage) if usage.input_tokens else None
+    return None
+
+
+def _counts(usage: Usage) -> Counts:
+    reads, writes = usage.cache_read_tokens or 0, usage.cache_write_tokens or 0
+    return (usage.input_tokens or 0) - reads - writes, reads, writes, usage.output_tokens or 0
+
+
+def _less(counts: Counts, *parts: Counts) -> Counts:
+    return tuple(max(0, whole - sum(rest)) for whole, *rest in zip(counts, *parts, strict=True))
+
+
+def _output(calls: list[Call]) -> int:
+    return sum(call.usage.output_tokens or 0 for call in calls)
+
+
+def _rest(key: str, counts: Counts, calls: list[Call], children: Sequence[str]) -> list[Call]:
+    """Give a call to each child, or else to the top agent, for the input that was not printed."""
+    left = _less(counts, *(_counts(call.usage) for call in calls))[:3]
+    if not any(left):
+        return []
+    agents = children or [MAIN]
+    parts = zip(agents, *(_split(count, [1] * len(agents)) for count in left), strict=True)
+    return [
+        Call(f"{key}:{agent}", agent, None, Usage(fresh + reads + writes, 0, reads, writes))
+        for agent, fresh, reads, writes in parts
+    ]
+
+
+def _add_output(missing: int, calls: list[Call]) -> None:
+    if calls and missing > 0:
+        for call, part in zip(calls, _split(missing, [1] * len(calls)), strict=True):
+            call.usage.output_tokens = (call.usage.output_tokens or 0) + part
+
+
+def _state_cost(usd: float, calls: list[Call]) -> None:
+    weights = [
+        sum(weight * max(0, n) for weight, n in zip(_WEIGHTS, _counts(call.usage), strict=True))
+        or 1
+        for call in calls
+    ]
+    for call, nano in zip(calls, _split(round(usd * 10**9), weights), strict=True):
+        call.cost_usd = Decimal(nano).scaleb(-9) if usd else None
+        call.usage.provider, call.incomplete = "anthropic", False
+
+
+def _split(total: int, weights: Sequence[int]) -> list[int]:
+    """Give whole parts that add up to the total."""
+    whole = sum(weights)
+    edges = [total * so_far // whole for so_far in accumulate(weights)]
+    return [end - start for start, end in pairwise([0, *edges])]

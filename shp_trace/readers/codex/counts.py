@@ -1,0 +1,143 @@
+"""Finds the model calls of one rollout, logged as records, as running totals, or as both."""
+
+from collections import Counter
+from typing import Any
+
+from msgspec import Struct, to_builtins
+from msgspec.structs import astuple
+
+from shp_trace.core.usage import Reading, Usage, reconciled
+from shp_trace.core.usage.reading import Count, fields_of, parsed, unknown_in
+from shp_trace.readers.codex.lines import Info, Payload, Total
+from shp_trace.readers.protocol import Place
+
+
+class _Usage(Struct, gc=False):
+    input_tokens: Count = None
+    cached_input_tokens: Count = None
+    cache_write_input_tokens: Count = None
+    output_tokens: Count = None
+    reasoning_output_tokens: Count = None
+    total_tokens: Count = None
+
+
+_KNOWN = {"": fields_of(_Usage, "codex_rollout_budget_units")}
+
+
+class Counted(Struct, gc=False):
+    """One model call."""
+
+    place: Place
+    reading: Reading
+    turn: str | None
+    response_id: str | None = None
+    mark: str | None = None
+    """The running total that it brought about, which a replay keeps."""
+    model: str | None = None
+    inherited: bool = False
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.reading.usage.input_tokens or 0, self.reading.usage.output_tokens or 0
+
+
+class Counts:
+    """Both methods give a new call, or None. They raise `BadUsage`."""
+
+    def __init__(self) -> None:
+        self.has_records = False
+        self.has_gap = False
+        """A running total follows from none of the calls before it."""
+        self.may_inherit = False
+        self._unmarked: list[Counted] = []
+        self._latest: Counted | None = None
+        self._previous: Total | None = None
+        self._reached: set[tuple[int, int]] = set()
+        self._marks: Counter[str] = Counter()
+        self._since_restart: set[Total] = set()
+
+    def record(self, said: Payload, place: Place, turn: str | None) -> Counted | None:
+        call = Counted(place, _reading(said.usage or {}), said.turn_id or turn, said.response_id)
+        self.has_records, latest, self._latest = True, self._latest, None
+        if latest and (latest.size, latest.turn) == (call.size, call.turn):
+            latest.response_id = said.response_id  # Its running total came first.
+            return None
+        if total := said.thread_token_usage:
+            self._follow(total, call.size)
+        self._unmarked.append(call)
+        return call
+
+    def running_total(self, info: Info, place: Place, turn: str | None) -> Counted | None:
+        total, previous = info.total_token_usage, self._previous
+        self._previous = total or previous
+        if total is not None and total == previous:
+            return None
+        last = info.last_token_usage
+        if last is None and total is not None:
+            last = _growth(previous, total)
+        if self._unmarked and last:
+            self._mirror(last, total)
+            return None
+        call = Counted(place, _reading(last or {}), turn)
+        # After a compaction or an overflow, the total alone is set, to the size of the context.
+        if not any(call.size):
+            return None
+        if total is not None:
+            if call.size == _size(total):
+                self._since_restart.clear()
+            elif total in self._since_restart:
+                return None
+            elif previous is None:
+                call.turn = None  # It may be the last call of the thread that this one came from.
+            self._follow(total, call.size)
+            call.mark = self._mark(total)
+        self._latest = None if self.has_records else call
+        return call
+
+    def _mirror(self, last: dict[str, Any], total: Total | None) -> None:
+        """Take a running total that repeats a record. A compaction's record has none."""
+        size = last.get("input_tokens") or 0, last.get("output_tokens") or 0
+        if total is not None and any(size):
+            call = next((each for each in self._unmarked if each.size == size), self._unmarked[-1])
+            call.mark = self._mark(total)
+            self._reached.add(_size(total))
+        self._unmarked = []
+
+    def _follow(self, total: Total, size: tuple[int, int]) -> None:
+        before = total.input_tokens - size[0], total.output_tokens - size[1]
+        if before not in self._reached and before[0] > 0:
+            is_first = not self._reached
+            self.has_gap = self.has_gap or not (is_first and self.may_inherit)
+        self._reached.add(_size(total))
+
+    def _mark(self, total: Total) -> str:
+        self._since_restart.add(total)
+        mark = f"{total.input_tokens}:{total.cached_input_tokens}:{total.output_tokens}"
+        nth = self._marks.get(mark, 0)
+        self._marks[mark] = nth + 1
+        return f"{mark}:{nth}" if nth else mark
+
+
+def _size(total: Total) -> tuple[int, int]:
+    return total.input_tokens, total.output_tokens
+
+
+def _growth(previous: Total | None, total: Total) -> dict[str, Any]:
+    grown = [
+        now - was for now, was in zip(astuple(total), astuple(previous or Total()), strict=True)
+    ]
+    counts: dict[str, Any] = to_builtins(total if min(grown) < 0 else Total(*grown))
+    return counts
+
+
+def _reading(raw: dict[str, Any]) -> Reading:
+    given = parsed(raw, _Usage)
+    usage = Usage(
+        given.input_tokens,
+        given.output_tokens,
+        given.cached_input_tokens or 0,
+        given.cache_write_input_tokens or None,
+        reasoning_tokens=given.reasoning_output_tokens or None,
+    )
+    total = given.total_tokens if given.input_tokens else None
+    return Reading(reconciled(usage, total), (), unknown_in(raw, _KNOWN))

@@ -1,0 +1,33 @@
+"""The names of threads, which Codex keeps in one file beside its folders of rollouts."""
+
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+
+from shp_trace.core.errors import InputError
+from shp_trace.readers.decoding import BadLine, parse_line, text_at
+from shp_trace.readers.lines import numbered_lines
+
+FOLDERS = ("sessions", "archived_sessions")
+
+
+def indexed_title(rollout: Path, thread: str) -> str | None:
+    folder = next((each for each in rollout.absolute().parents if each.name in FOLDERS), None)
+    if folder is None:
+        return None
+    index = folder.with_name("session_index.jsonl")
+    try:
+        status = index.stat()
+        return _titles(index, status.st_mtime_ns, status.st_size).get(thread)
+    except (OSError, InputError):
+        return None
+
+
+@lru_cache(4)
+def _titles(index: Path, *version: int) -> dict[str | None, str | None]:
+    titles = {}
+    for _, line in numbered_lines(index):
+        with suppress(BadLine):
+            entry = parse_line(line)
+            titles[text_at(entry, "id")] = text_at(entry, "thread_name")
+    return titles
