@@ -300,3 +300,13 @@ def test_an_agent_ends_after_its_work_and_then_begins_none():
     closing.join(5)
     assert not closing.is_alive()
     assert (ledger.begin_work(child), child.open_work) == (False, 0)
+
+
+def test_a_tree_has_one_deadline_unless_it_is_per_call():
+    total = Ledger(Limits(max_duration_sec=10), Cancellation()).total
+    assert total.deadline_ns == total.started_ns + 10 * SECOND
+
+
+def test_a_child_that_is_allowed_no_money_is_told_that_none_is_left():
+    with pytest.raises(Refused, match=r"and \$0.00 of \$0.00 is left"):
+        Books().admit(cents=0)
