@@ -12,7 +12,7 @@ fields AS (
 typed AS (
     SELECT
         *,
-        epoch_ns(try_cast("timestamp" AS TIMESTAMPTZ_NS)) AS time_ns,
+        $time_ns AS time_ns,
         traceId <> '' AND spanId <> '' AS traced,
         CASE WHEN $data AND "type" IS NOT NULL THEN text -> '$.data' END AS data,
         NOT $cleaned AND (

@@ -31,6 +31,13 @@ _FIELDS = frozenset(
     ]
 )
 _ESCAPED_LETTER = r"\\u00(?:[4-7]|31)"
+# A cast to TIMESTAMP_NS drops the offset, and DuckDB 1 has no type that keeps both.
+_TIME_NS = (
+    'epoch_ns(try_cast("timestamp" AS TIMESTAMPTZ_NS))'
+    if not duckdb.__version__.startswith("1.")
+    else 'try(epoch_ns(try_cast("timestamp" AS TIMESTAMPTZ)) '
+    '+ epoch_ns(try_cast("timestamp" AS TIMESTAMP_NS)) % 1000)'
+)
 _CLASSIFIED = ("outcome", "code", "reason")
 _EXPRESSIONS = {schema.TEXT: "nullif({}, '')", schema.FLAG: "{} = 'true'"}
 # A flat object of known fields, as DuckDB writes one. A pattern is ten times as quick as its keys.
@@ -95,6 +102,7 @@ def events_from(wanted: frozenset[Part], fields: frozenset[str], *, cleaned: boo
     )
     sql = sql.replace("$bad_numbers", _bad_numbers(fields)).replace("$columns", columns)
     sql = sql.replace("$absent", "".join(f', NULL::VARCHAR AS "{name}"' for name in absent))
+    sql = sql.replace("$time_ns", _TIME_NS)
     sql = sql.replace("$title", as_title_sql("coalesce(title, description)"))
     lines = f"SELECT *{'' if cleaned else ', line AS position'} FROM given"
     return f"WITH lines AS ({lines}) FROM ({sql})"
