@@ -18,6 +18,10 @@ MIN_OUTPUT_TOKENS = 1024
 NEVER = 2**63 - 1
 
 
+class WouldWait(Exception):
+    """A hold that may not wait cannot be had at once. Nothing has changed."""
+
+
 @dataclass(frozen=True, slots=True)
 class Ask:
     """What a dispatch asks of the ledger. None is as much as the limits give."""
@@ -139,6 +143,7 @@ class Ledger:
         least_tokens: int,
         retry: bool,
         check: Callable[[], int],
+        wait: bool = True,
     ) -> Hold:
         """Hold the most that a request can `cost` for so many output tokens, or for the least.
 
@@ -157,6 +162,8 @@ class Ledger:
                     free = min(free, account.left_nano - account.held_nano)
                     if self._waiting[0] is ticket and cost(tokens) <= max(free, 0):
                         break
+                    if not wait:
+                        raise WouldWait
                     self._changed.wait(POLL_SEC)
             finally:
                 self._waiting.remove(ticket)

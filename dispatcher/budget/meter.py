@@ -30,13 +30,16 @@ class Meter:
         *,
         retry: bool = False,
         least_tokens: int = MIN_OUTPUT_TOKENS,
+        wait: bool = True,
     ) -> Hold:
         """Hold a request with this output cap, or a lower one. A `Stop` changes nothing.
 
         `check` gives the time, or raises to end a wait for money that other holds have.
         """
         cost = self._pricing.worst_case(bound, self._most_input(bound), check())
-        hold = self._ledger.hold(self._account, cost, output_tokens, least_tokens, retry, check)
+        hold = self._ledger.hold(
+            self._account, cost, output_tokens, least_tokens, retry, check, wait
+        )
         self.unbounded.update(self.beyond_hold(bound))
         return hold
 

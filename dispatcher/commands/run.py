@@ -11,7 +11,6 @@ import click
 
 from dispatcher.base.limits import Limits
 from dispatcher.commands.run_summary import summary_lines
-from dispatcher.hosts.config import Config, load_config
 from dispatcher.hosts.gateway.session import OUTPUT_TOKENS, Options, run_program
 from dispatcher.models.transport import REQUEST_SEC
 from shp_trace.cli.pairs import pairs
@@ -19,6 +18,7 @@ from shp_trace.export.live import live_export
 from shp_trace.output.screen import Screen
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
+_OF_THE_TREE = ("prices", "events", "project", "principal", "labels", "traceparent")
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -67,12 +67,13 @@ def run(command: tuple[str, ...], **given: Any) -> None:
     \b
     Example:  shp-trace run --max-total-usd 5 --events run.jsonl -- claude -p "Fix the tests."
     """
-    config = load_config(given["config"]) if given["config"] else Config()
-    for name in ("prices", "events", "project", "principal"):
-        setattr(config, name, given[name] or getattr(config, name))
-    config.labels |= given["labels"]
-    config.limits |= {name: given[name] for name in vars(Limits()) if given[name] is not None}
+    config = None
+    if given["config"]:
+        from dispatcher.hosts.config import load_config  # pydantic is slow to import.
+
+        config = load_config(given["config"])
     options = Options(
+        limits={name: given[name] for name in vars(Limits()) if given[name] is not None},
         upstreams=given["upstreams"],
         strict=given["strict"],
         withhold_keys=given["withhold_keys"],
@@ -80,10 +81,10 @@ def run(command: tuple[str, ...], **given: Any) -> None:
         silence_sec=given["max_silence_sec"],
     )
     with live_export() as provider:
-        tree = {"tracer_provider": provider, "traceparent": given["traceparent"]}
-        ended = run_program(command, config, options, **tree)
+        tree = {name: given[name] for name in _OF_THE_TREE if given[name]}
+        ended = run_program(command, config, options, tracer_provider=provider, **tree)
         with suppress(OSError):  # The terminal may be gone.
-            click.echo("\n".join(summary_lines(ended, config, Screen.of(sys.stderr))), err=True)
+            click.echo("\n".join(summary_lines(ended, Screen.of(sys.stderr))), err=True)
     if ended.status == -signal.SIGINT:  # Only so does a shell's loop stop too.
         signal.signal(signal.SIGINT, signal.SIG_DFL)
         os.kill(os.getpid(), signal.SIGINT)

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import Any
 
-from dispatcher.hosts.config import Config
 from dispatcher.hosts.gateway.agents import Agent
 from dispatcher.hosts.gateway.session import Ended
 from shp_trace.core.money import dollars, to_usd
@@ -17,18 +16,17 @@ _NO_CALL = (
     "and the cap did not bind it. It must take its address from ANTHROPIC_BASE_URL, "
     "OPENAI_BASE_URL or GOOGLE_GEMINI_BASE_URL."
 )
-_UNUSED = ("allow", "deny", "profile", "api_base", "include_content")
 
 
-def summary_lines(ended: Ended, config: Config, screen: Screen) -> Iterator[str]:
+def summary_lines(ended: Ended, screen: Screen) -> Iterator[str]:
     """Give the tree, its cost, and all that the user must know of both."""
     if any(agent.calls or agent.stop for agent in ended.agents):
         yield from ["", *agent_lines(_rows(ended), screen), ""]
-    for sentence in _sentences(ended, config):
+    for sentence in _sentences(ended):
         yield from screen.wrapped(ended.tree.agent_state.redact(sentence))
 
 
-def _sentences(ended: Ended, config: Config) -> Iterator[str]:
+def _sentences(ended: Ended) -> Iterator[str]:
     tree, relay = ended.tree, ended.relay
     if tree.agent_state.account.iterations or relay.refusals:
         leanings = set().union(*(agent.leanings for agent in ended.agents))
@@ -54,8 +52,7 @@ def _sentences(ended: Ended, config: Config) -> Iterator[str]:
         yield f"Refused {counted(times, 'call')}. {reason}"
     if ended.stream_error:
         yield f"The record is not whole. {ended.stream_error}"
-    unused = [name for name in _UNUSED if getattr(config, name)]
-    if unused := unused + ["grants.tools"] * (config.grants.tools is not None):
+    if unused := tree.unused_settings():
         yield f"`run` does not apply the config's {', '.join(unused)}."
 
 

@@ -1,7 +1,7 @@
 """One attempt at a model call: held before it starts, and settled and recorded however it ends."""
 
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
@@ -13,7 +13,7 @@ from dispatcher.base.errors import Cancelled, Stop
 from dispatcher.base.threads import off_loop
 from dispatcher.budget.account import Hold
 from dispatcher.budget.calls import Bound, Charge, Receipt
-from dispatcher.budget.ledger import MIN_OUTPUT_TOKENS
+from dispatcher.budget.ledger import MIN_OUTPUT_TOKENS, WouldWait
 from dispatcher.models.receipts import read_failure, read_reply
 from dispatcher.recording.recorder import RecordedSpan
 from dispatcher.run.state import AgentState
@@ -35,8 +35,13 @@ class ModelCall:
         least_tokens: int = MIN_OUTPUT_TOKENS,
         count: Callable[[], int | None] | None = None,
         described: Mapping[str, Any] | None = None,
+        own_loop: bool = False,
     ) -> None:
-        """`count` asks the provider's counter. `described` adds to the request's record."""
+        """`count` asks the provider's counter. `described` adds to the request's record.
+
+        On our `own_loop`, a write may block, so only a wait takes a thread.
+        """
+        self._own_loop = own_loop
         self._count, self._described = count, dict(described or {})
         self._agent, self._bound, self._least = agent, bound, least_tokens
         self._retry = retry and agent.iteration is not None
@@ -73,6 +78,10 @@ class ModelCall:
         self._end(self._outcome(error))
 
     async def __aenter__(self) -> Self:
+        if self._own_loop:
+            with suppress(WouldWait):
+                self._scope.enter_context(self._begin(wait=False).current())
+                return self
         try:
             span = await off_loop(self._begin, self._abandoned.set)
         except BaseException:
@@ -84,16 +93,19 @@ class ModelCall:
 
     async def __aexit__(self, _: object, error: BaseException | None, __: object) -> None:
         self._scope.close()
-        await off_loop(partial(self._end, self._outcome(error)))
+        if self._own_loop:
+            self._end(self._outcome(error))
+        else:
+            await off_loop(partial(self._end, self._outcome(error)))
 
-    def _begin(self) -> RecordedSpan:
+    def _begin(self, wait: bool = True) -> RecordedSpan:
         agent, bound = self._agent, self._bound
         agent.checkpoint()
         if not agent.capability.allows(f"model:{bound.model}"):
             raise Stop("model", f"This agent does not have the grant model:{bound.model}.")
         agent.begin_work()
         try:
-            hold = self._hold = self._held()
+            hold = self._hold = self._held(wait)
         except BaseException:
             agent.end_work()
             raise
@@ -107,14 +119,17 @@ class ModelCall:
             raise
         return self._span
 
-    def _held(self) -> Hold:
+    def _held(self, wait: bool) -> Hold:
         """Bytes are far more than tokens, so the input is counted before it is refused."""
         hold = partial(self._agent.meter.hold, retry=self._retry, least_tokens=self._least)
         try:
-            return hold(self._bound, self.max_output_tokens, self._check)
+            return hold(self._bound, self.max_output_tokens, self._check, wait=wait)
         except Stop as stop:
-            may_fit = stop.code in ("budget_usd", "unbounded_input")
-            if not (tokens := self._count() if may_fit and self._count else None):
+            if not self._count or stop.code not in ("budget_usd", "unbounded_input"):
+                raise
+            if not wait:
+                raise WouldWait from None
+            if not (tokens := self._count()):
                 raise
         self._bound = replace(self._bound, counted_tokens=tokens)
         return hold(self._bound, self.max_output_tokens, self._check)

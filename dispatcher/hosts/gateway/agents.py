@@ -20,6 +20,7 @@ from shp_trace.core.money import to_usd
 
 MAX_AGENTS = 100_000
 _REMEMBERED = 64  # Agents whose last request is kept, for a closer bound on their next.
+_UNUSED = ("allow", "deny", "profile", "api_base", "include_content")
 _LOADS_TOOLS = ("ToolSearch", "tool_search")
 
 
@@ -53,7 +54,8 @@ class Agent:
         return self.parent.depth + 1 if self.parent else 0
 
     def refuse(self, stop: Stop) -> None:
-        self.stop = stop
+        # A copy, since a raised one keeps the request in memory.
+        self.stop = type(stop)(stop.code, stop.reason, asked=stop.asked, limit=stop.limit)
         self.refused_calls += 1
 
     def offer(self, tools: Collection[str]) -> None:
@@ -162,6 +164,13 @@ class ProgramTree(Tree):
         if self.limits.max_duration_sec == MAX_AMOUNT:
             del opening["deadline"]
         return {name: value for name, value in opening.items() if not _is_unset(name, value)}
+
+    def unused_settings(self) -> list[str]:
+        """Name what the config has that a user might think applies."""
+        if (config := self._config) is None:
+            return []
+        unused = [name for name in _UNUSED if getattr(config, name)]
+        return unused + ["grants.tools"] * (config.grants.tools is not None)
 
     def end_children(self) -> None:
         """Write each child's final record, dated at the last work in its subtree."""

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 
 import httpx2
 
@@ -31,7 +32,7 @@ class Exchange:
     """`run` raises `Stop` for a refusal, and the client's own errors for a fault upstream."""
 
     def __init__(self, link: Link, route: Route, body: Json, raw: bytes, agent: AgentState) -> None:
-        self._link, self._route, self._wire = link, route, route.wire
+        self._link, self._wire = link, route.wire
         self._body, self._raw, self._clock = body, raw, agent.tree.ledger.clock
         self._reader: ReplyReader | None = None
         self._request_id: str | None = None
@@ -46,7 +47,8 @@ class Exchange:
             self.bound,
             min(most, self.bound.output_tokens or most),
             least_tokens=LEAST_OUTPUT_TOKENS,
-            count=self._count,
+            count=partial(_count, link, route, body),
+            own_loop=True,
             described={"endpoint": link.upstream.origin, "apiMode": route.api},
         )
         self._agent = agent
@@ -131,9 +133,11 @@ class Exchange:
         text = json.dumps(sent, ensure_ascii=False, separators=(",", ":"))
         return text.encode(errors="backslashreplace")
 
-    def _count(self) -> int | None:
-        given = self._link.onward_headers.items()
-        headers = {k.title(): v for k, v in given if k != "accept" and v.isascii()}
-        query = "&".join(p for p in self._link.query.split("&") if p != "alt=sse")
-        with closing(Transport(self._route.backend, headers)) as transport:
-            return count_tokens(self._wire, self._body, transport, query)
+
+def _count(link: Link, route: Route, body: Json) -> int | None:
+    headers = {
+        k.title(): v for k, v in link.onward_headers.items() if k != "accept" and v.isascii()
+    }
+    query = "&".join(pair for pair in link.query.split("&") if pair != "alt=sse")
+    with closing(Transport(route.backend, headers)) as transport:
+        return count_tokens(route.wire, body, transport, query)

@@ -62,6 +62,9 @@ class Program:
         for number in self._early:
             self._process.send_signal(number)
 
+    def is_running(self) -> bool:
+        return self._process is not None and self._process.poll() is None
+
     def wait(self) -> int:
         """Give the exit status, or minus the signal that ended the program."""
         assert self._process

@@ -9,12 +9,12 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dispatcher.base.limits import MAX_AMOUNT, Limits
 from dispatcher.capability.grants import Capability
-from dispatcher.hosts.config import Config
 from dispatcher.hosts.gateway.agents import Agent, ProgramTree
 from dispatcher.hosts.gateway.door import Door
 from dispatcher.hosts.gateway.keys import WithheldKeys
@@ -29,6 +29,9 @@ from shp_trace.core.redaction import RedactionPolicy
 from shp_trace.core.serving import LOOPBACK, authority, listen, serving
 from shp_trace.core.writer import StreamError
 
+if TYPE_CHECKING:
+    from dispatcher.hosts.config import Config
+
 OUTPUT_TOKENS = 32_000
 
 
@@ -36,6 +39,7 @@ OUTPUT_TOKENS = 32_000
 class Options:
     """What `run` takes beside a config. `docs/run.md` describes each."""
 
+    limits: Mapping[str, Any] = field(default_factory=dict)
     upstreams: Mapping[str, str] = field(default_factory=dict)
     strict: bool = False
     withhold_keys: bool = False
@@ -60,22 +64,14 @@ class Ended:
         return self.tree.agent_state.tree.recorder.broken
 
 
-def run_program(command: Sequence[str], config: Config, options: Options, **tree: Any) -> Ended:
+def run_program(
+    command: Sequence[str], config: "Config | None", options: Options, **tree: Any
+) -> Ended:
     """Run a program to its end. `tree` has further arguments of a `Tree`."""
-    limits, at_once = _limits(config)
+    limits, at_once = _limits({**(config.limits if config else {}), **options.limits})
     upstreams = upstreams_of(options.upstreams, os.environ)
     keys = WithheldKeys(os.environ if options.withhold_keys else {})
-    redaction = RedactionPolicy(config.redact, [*config.redact_env, *KEY_VARIABLES])
-    root = ProgramTree.from_config(
-        config,
-        name=name_of(command),
-        capability=Capability(models=config.grants.models, redaction=redaction),
-        limits=limits,
-        folder=".",
-        state=None,
-        include_content=False,
-        **tree,
-    )
+    root = _tree(config, tree | {"name": name_of(command), "limits": limits})
     root.titles = options.titles
     program, secret = Program(located(command[0])), secrets.token_hex(16)
     relay, sender = Relay(root, options.strict, at_once), Sender(keys, options.silence_sec)
@@ -98,12 +94,21 @@ def run_program(command: Sequence[str], config: Config, options: Options, **tree
     return Ended(status, root, relay)
 
 
-def _limits(config: Config) -> tuple[Limits, int | None]:
+def _tree(config: "Config | None", given: dict[str, Any]) -> ProgramTree:
+    redaction = RedactionPolicy(env=KEY_VARIABLES)
+    if config is None:  # Its module is slow to import.
+        return ProgramTree(capability=Capability(redaction=redaction), **given)
+    redaction |= RedactionPolicy(config.redact, config.redact_env)
+    given["capability"] = Capability(models=config.grants.models, redaction=redaction)
+    given["labels"] = config.labels | given.get("labels", {})
+    return ProgramTree.from_config(config, folder=".", state=None, include_content=False, **given)
+
+
+def _limits(given: dict[str, Any]) -> tuple[Limits, int | None]:
     """Give limits that bind only where they are named, and how many calls may run at once."""
-    config.checked_limits()
-    if "max_total_usd" not in config.limits:
+    Limits(**given)
+    if "max_total_usd" not in given:
         raise InputError("Give a budget: --max-total-usd USD, or max_total_usd in --config.")
-    given = dict(config.limits)
     at_once = given.pop("max_concurrency", None)  # No request says that an agent has ended.
     unset: dict[str, Any] = dict.fromkeys(vars(Limits()), MAX_AMOUNT)
     return Limits(**unset | {"max_output_tokens": OUTPUT_TOKENS} | given), at_once
@@ -111,8 +116,11 @@ def _limits(config: Config) -> tuple[Limits, int | None]:
 
 async def _serve(program: Program, door: Door, sender: Sender, listener: socket.socket) -> int:
     async with serving(door, listener, grace_s=1):
-        with suppress(Exception):  # A fault here shows again at the first call.
-            sender.client  # noqa: B018 - slow to make, so it is made while the program starts.
+        # These are slow, so they are done while the program starts, and not at its first call.
+        for load in (lambda: sender.client, lambda: import_module("genai_prices.data")):
+            with suppress(Exception):  # A fault here shows again at that call.
+                if program.is_running():
+                    load()
         status = await asyncio.to_thread(program.wait)
         await door.close()
         await sender.close()
