@@ -7,6 +7,7 @@ from click.testing import CliRunner
 
 from shp_trace.cli.main import cli
 from shp_trace.core.prices import listing
+from tests.support.spark import cluster
 
 SAMPLES = Path(__file__).resolve().parents[2] / "shared" / "samples"
 
@@ -25,6 +26,12 @@ def samples():
     if not SAMPLES.is_dir():
         pytest.skip(f"the sample inputs are not at {SAMPLES}")
     return SAMPLES
+
+
+@pytest.fixture(scope="session")
+def spark(tmp_path_factory):
+    with cluster(tmp_path_factory.mktemp("spark")) as session:
+        yield session
 
 
 @pytest.fixture

@@ -65,10 +65,9 @@ class SparkEngine:
             self._name(name, frame.localCheckpoint() if keep else frame)
 
     def put(self, name: str, table: pa.Table) -> None:
-        from pyspark.sql.pandas.types import from_arrow_schema
-
-        rows = list(zip(*table.to_pydict().values(), strict=True))
-        self._name(name, self._spark.createDataFrame(rows, from_arrow_schema(table.schema)))
+        # As Arrow, so that executors need no Python.
+        with _worded():
+            self._name(name, self._spark.createDataFrame(table))
 
     def table(self, sql: str, parameters: Mapping[str, Any] | None = None) -> pa.Table:
         with _worded():

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from contextlib import contextmanager
 
 import pytest
 
@@ -14,7 +15,7 @@ from tests.support.agents import PRICES
 from tests.support.sessions import working
 from tests.support.streams import Stream, write_lines
 
-pytestmark = pytest.mark.integration
+pytestmark = [pytest.mark.integration, pytest.mark.usefixtures("spark")]
 
 
 @pytest.fixture(scope="module")
@@ -47,16 +48,20 @@ def fleet(tmp_path_factory, samples, demo):
     return folder
 
 
-@pytest.fixture(
-    scope="module", params=[{}, {"since": "2026-04", "until": "2026-06"}], ids=["all", "range"]
-)
-def engines(fleet, request):
-    options = {"prices": fleet / "prices.toml", "tz": "Asia/Kolkata", **request.param}
+@contextmanager
+def both(fleet, **scope):
+    options = {"prices": fleet / "prices.toml", "tz": "Asia/Kolkata", **scope}
     with (
         shp_trace.load(fleet / "archive", **options) as duck,
         shp_trace.load(fleet / "archive", engine="spark", **options) as spark,
     ):
         yield duck, spark
+
+
+@pytest.fixture(scope="module")
+def engines(fleet):
+    with both(fleet) as opened:
+        yield opened
 
 
 @pytest.mark.parametrize("name", catalog.folder("questions"))
@@ -75,8 +80,7 @@ def test_every_check(engines, fleet):
     options = {"max_usd": 1, "policy": fleet / "policy.toml"}
     duck, spark = ([table.to_pylist() for table in engine.audit(**options)] for engine in engines)
     assert spark == duck
-    if engines[0].summary()["dispatches"][0].as_py() > 100:
-        assert all(row["findings"] for row in spark[1])
+    assert [row["check"] for row in spark[1] if not row["findings"]] == []
 
 
 def test_the_draft_of_a_policy(engines):

@@ -39,7 +39,7 @@ def any_usage(rng):
 
 @pytest.mark.parametrize("engine", ["duckdb", pytest.param("spark", marks=pytest.mark.integration)])
 def test_sql_and_python_agree_on_each_price_and_doubt_and_the_kinds_add_up(
-    run, tmp_path, stream, engine
+    run, tmp_path, stream, engine, request
 ):
     (tmp_path / "p.toml").write_text(FILE)
     rng, child, prices = random.Random(12), stream.tree().child(), Prices(tmp_path / "p.toml")
@@ -55,6 +55,7 @@ def test_sql_and_python_agree_on_each_price_and_doubt_and_the_kinds_add_up(
         )
     source = stream.write(tmp_path / "e.jsonl")
     if engine == "spark":
+        request.getfixturevalue("spark")
         run("archive", source, "--to", source := tmp_path / "archive")
     with shp_trace.load(source, prices=tmp_path / "p.toml", engine=engine) as loaded:
         charged = "SELECT usd, list_usd, price_certainty, price_advice FROM charges ORDER BY line"
