@@ -11,4 +11,4 @@ SELECT
     CAST(sum(calls) AS BIGINT) AS calls, sum(usd) AS usd, min(file) AS first_file
 FROM advised
 GROUP BY advice
-ORDER BY sum(usd) DESC NULLS FIRST, advice
+ORDER BY 5 DESC NULLS FIRST, advice

@@ -10,6 +10,7 @@ from shp_trace.cli.asking import asked, local_input_options, warn
 from shp_trace.cli.convert import reading_for, span_options
 from shp_trace.core.json import to_json
 from shp_trace.core.text import counted, printable
+from shp_trace.engine.model import Model
 from shp_trace.export.checkpoint import open_checkpoint
 from shp_trace.export.run import Export
 from shp_trace.export.sender import Delivery, Sender, connect
@@ -20,7 +21,9 @@ from shp_trace.otel.mappings import find_mapping
 from shp_trace.otel.span import Ids
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
-_MEMORY_LIMIT = "2GB"  # An export often runs unwatched, beside the agents that it reports on.
+# An export often runs unwatched, beside the agents that it reports on, so it spills early.
+_LEAST_MB = 500
+_EVENTS_PER_MB = 6000  # What cannot be spilled grows with the input.
 _CONNECTION = (
     "protocol headers compression timeout_sec certificate client_certificate client_key".split()
 )
@@ -61,7 +64,8 @@ def export(
     Example:  shp-trace export runs/ --endpoint http://localhost:4318 --checkpoint runs.checkpoint
     """
     chosen = find_mapping(mapping)
-    options["memory_limit"] = options["memory_limit"] or _MEMORY_LIMIT
+    given_limit = options["memory_limit"]
+    options["memory_limit"] = given_limit or f"{_LEAST_MB}MB"
     settings = read_settings(endpoint, **{name: options[name] for name in _CONNECTION})
     encoding = encoding_for(chosen, options["service_name"], protobuf=True)
     with ExitStack() as stack:
@@ -73,6 +77,8 @@ def export(
         sender.acknowledged = kept.acknowledge if kept else None
         carried = kept.open_records() if kept else ()
         ask = stack.enter_context(asked(reading_for(mapping, options), carried=carried))
+        if not given_limit:
+            _make_room(ask.model)
         total = ask.model.rows("SELECT count(*) AS n FROM spans")[0]["n"]
         notes = without_spans(ask.model)
         ask.progress.step("Sending spans", total)
@@ -84,6 +90,11 @@ def export(
     click.echo(_as_json(delivery) if format == "json" else _as_text(delivery, settings.address))
     if delivery.undelivered:
         raise click.exceptions.Exit(1)
+
+
+def _make_room(model: Model) -> None:
+    events = model.rows("SELECT count(*) AS n FROM all_events")[0]["n"]
+    model.engine.table(f"SET memory_limit = '{max(_LEAST_MB, events // _EVENTS_PER_MB)}MB'")
 
 
 def _as_json(delivery: Delivery) -> str:

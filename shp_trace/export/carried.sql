@@ -1,7 +1,14 @@
 -- Fields to add to a record, so that spans are as sure as their log was. Each stands for something
 -- that makes no span: a line that was not read, a copy of a call, a price list.
-WITH lost AS (
-    SELECT EXISTS (SELECT 1 FROM read_problems WHERE skipped)
+WITH damaged AS (
+    SELECT s.file
+    FROM read_problems p
+    JOIN files s USING (source_id)
+    -- A last line with no end may be read whole by the next run.
+    WHERE p.skipped AND NOT ($resumable AND coalesce(p.line > s.lines, FALSE))
+),
+lost AS (
+    SELECT EXISTS (SELECT 1 FROM damaged)
         OR EXISTS (SELECT 1 FROM all_charges WHERE trace_id IS NULL OR time_ns IS NULL) AS found
 ),
 bearer AS (
@@ -10,10 +17,10 @@ bearer AS (
     FROM all_charges
     WHERE (SELECT found FROM lost) AND trace_id IS NOT NULL AND time_ns IS NOT NULL
         AND ($whole OR trace_id IN (SELECT trace_id FROM trees_in_scope))
-    HAVING NOT coalesce(bool_or(doubt LIKE '%unused_lines%'), FALSE)
+    HAVING NOT coalesce(bool_or(file IN (SELECT file FROM damaged)), FALSE)
 ),
 found AS (
-    SELECT event_id, TRUE AS unusedLines FROM all_charges WHERE doubt LIKE '%unused_lines%'
+    SELECT event_id, TRUE AS unusedLines FROM all_charges SEMI JOIN damaged USING (file)
     UNION ALL BY NAME
     SELECT event_id, TRUE AS unusedLines FROM bearer
     UNION ALL BY NAME

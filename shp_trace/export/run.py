@@ -86,7 +86,8 @@ class Export:
         if self.checkpoint:
             settle_copies(self.model, self.checkpoint)
             streaming = {(r["trace_id"], r["span_id"]) for r in self.model.rows(_STILL_STREAMING)}
-        for each in gathered_spans(self.model, self.mapping.grouping):
+        resumable = bool(self.checkpoint)
+        for each in gathered_spans(self.model, self.mapping.grouping, resumable=resumable):
             advance(1)
             if self.checkpoint and self.checkpoint.was_sent(each.ids):
                 delivery.already_sent += 1

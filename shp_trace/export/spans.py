@@ -51,14 +51,19 @@ _is_valid = re.compile("[0-9a-f]{32}:[0-9a-f]{16}:(?:[0-9a-f]{16})?").fullmatch
 _NOTHING = _Known(None, None, None, None, None, None, False)
 
 
-def gathered_spans(model: Model, grouping: str = "by_call") -> Iterator[Gathered]:
-    """Give the spans of every tree in scope, in order of their start."""
-    return chain.from_iterable(map(spans_in, pieces_of(model, grouping)))
+def gathered_spans(
+    model: Model, grouping: str = "by_call", *, resumable: bool = False
+) -> Iterator[Gathered]:
+    """Give the spans of every tree in scope, in order of their start.
+
+    `resumable` says that a later run will send what the logs grow by.
+    """
+    return chain.from_iterable(map(spans_in, pieces_of(model, grouping, resumable)))
 
 
-def pieces_of(model: Model, grouping: str = "by_call") -> Iterator[str]:
+def pieces_of(model: Model, grouping: str = "by_call", resumable: bool = False) -> Iterator[str]:
     """Give the records as JSON arrays, each of whole spans."""
-    model.engine.define("carried", _prepared(model, "carried"), keep=True)
+    model.engine.define("carried", _prepared(model, "carried", resumable=resumable), keep=True)
     held: list[str] = []
     whole = 0  # The records after this many are of a span that may go on in the next batch.
     for batch in model.engine.batches(_prepared(model, grouping, "records")):
@@ -72,11 +77,11 @@ def pieces_of(model: Model, grouping: str = "by_call") -> Iterator[str]:
     yield f"[{','.join(held)}]"
 
 
-def _prepared(model: Model, *names: str) -> str:
+def _prepared(model: Model, *names: str, **values: bool) -> str:
     text = "".join((files(__package__) / f"{name}.sql").read_text("utf-8") for name in names)
     if model.scope.is_whole:
         text = text.replace("SELECT trace_id FROM trees_in_scope", "NULL")
-    return model.prepare(fill(text, whole=model.scope.is_whole))
+    return model.prepare(fill(text, whole=model.scope.is_whole, **values))
 
 
 def spans_in(piece: str) -> Iterator[Gathered]:

@@ -2,7 +2,7 @@
 
 import subprocess
 import sys
-from contextlib import contextmanager
+from operator import methodcaller
 
 import pytest
 
@@ -48,20 +48,14 @@ def fleet(tmp_path_factory, samples, demo):
     return folder
 
 
-@contextmanager
-def both(fleet, **scope):
-    options = {"prices": fleet / "prices.toml", "tz": "Asia/Kolkata", **scope}
+@pytest.fixture(scope="module")
+def engines(fleet):
+    options = {"prices": fleet / "prices.toml", "tz": "Asia/Kolkata"}
     with (
         shp_trace.load(fleet / "archive", **options) as duck,
         shp_trace.load(fleet / "archive", engine="spark", **options) as spark,
     ):
         yield duck, spark
-
-
-@pytest.fixture(scope="module")
-def engines(fleet):
-    with both(fleet) as opened:
-        yield opened
 
 
 @pytest.mark.parametrize("name", catalog.folder("questions"))
@@ -70,10 +64,30 @@ def test_every_question(engines, name):
     assert spark == duck
 
 
-def test_spend_by_every_key(engines):
+def test_spend_by_every_key(engines, tmp_path):
+    (sheet := tmp_path / "owners.csv").write_text("folder,owner\n*,Platform\n")
     keys = [*KEYS, "label:team", "label:it's \\"]
-    duck, spark = (engine.spend(keys).to_pylist() for engine in engines)
+    duck, spark = (engine.spend(keys, owners=sheet).to_pylist() for engine in engines)
     assert spark == duck != []
+
+
+@pytest.mark.parametrize(
+    "question",
+    [
+        methodcaller("explain"),
+        methodcaller("touched", "read"),
+        methodcaller("spend", "model,token_kind", as_model={"test-model": "gemini-2.5-pro"}),
+    ],
+    ids=["explain", "touched", "as_model"],
+)
+def test_questions_that_python_puts_together(engines, question):
+    duck, spark = map(question, engines)
+    plain = [each if isinstance(each, dict) else each.to_pylist() for each in (duck, spark)]
+    assert plain[0] and plain[1] == plain[0]
+
+
+def test_the_executors_are_other_processes(spark):
+    assert spark.sparkContext._jsc.sc().getExecutorIds().size() == 2
 
 
 def test_every_check(engines, fleet):
@@ -96,11 +110,13 @@ def test_every_table(engines, table):
     assert spark == duck
 
 
-def test_the_command_line_and_a_tree_that_spans_machines(ask, run, fleet, demo, tmp_path):
-    alone = ask("tree", demo / "events.jsonl")
-    words = [fleet / "archive", "--engine", "spark", "--trace", alone[0]["trace_id"]]
-    assert [row["subtree_usd"] for row in ask("tree", *words)] == [
-        row["subtree_usd"] for row in alone
-    ]
+def test_the_command_line_compares_two_ranges(ask, fleet):
+    words = ["spend", fleet / "archive", "--since", "2026-04", "--until", "2026-06", "--compare"]
+    assert ask(*words, "--engine", "spark") == ask(*words) != []
+
+
+def test_a_report_of_a_tree_that_spans_machines(ask, run, fleet, demo, tmp_path):
+    root = ask("tree", demo / "events.jsonl")[0]
+    words = [fleet / "archive", "--engine", "spark", "--trace", root["trace_id"]]
     run("report", *words, "-o", tmp_path / "report.html")
-    assert f"${alone[0]['subtree_usd']}" in (tmp_path / "report.html").read_text()
+    assert f"${root['subtree_usd']}" in (tmp_path / "report.html").read_text()

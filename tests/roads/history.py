@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from tests.roads.writers import WITHOUT_IDS, WRITERS, Call, hex_id
-from tests.support.streams import Stream
+from tests.support.streams import Stream, write_lines
 
 RUNS = 3
 MONTHS = ("2026-03", "2026-04", "2026-05")
@@ -14,7 +14,7 @@ _MONTH_ENDS = [datetime(2026, month, 1, tzinfo=UTC) for month in (4, 5)]
 
 
 class History:
-    """`folder/whole` has every file at its full length. Odd seeds add costs that are unknown."""
+    """`folder/whole` has every file at its full length. Odd seeds add doubts of several kinds."""
 
     def __init__(self, seed, folder):
         self.rng, self.folder, self.whole = random.Random(seed), folder, folder / "whole"
@@ -27,6 +27,10 @@ class History:
             tree.child().call(answered=False).end(outcome="failed")
             tree.end()
             stream.write(self._new_folder("unknown") / "events.jsonl")
+            damaged = min(self.whole.glob("*-dispatcher/*.jsonl"))
+            lines = damaged.read_text().splitlines()
+            lines.insert(self.rng.randrange(1, len(lines)), "no record")
+            write_lines(damaged, lines)
         self._lives = {each: self._life(each) for each in sorted(self.whole.iterdir())}
 
     def runs(self):
@@ -92,8 +96,7 @@ class History:
 def _grow(whole, live, share):
     content = whole.read_bytes()
     if whole.suffix == ".jsonl":
-        lines = content.splitlines(keepends=True)
-        content = b"".join(lines[: int(len(lines) * share)])
+        content = content[: int(len(content) * share)]  # Mostly in the middle of a line.
     elif share < 1:
         return
     if content and not (live.exists() and live.read_bytes() == content):

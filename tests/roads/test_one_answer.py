@@ -45,7 +45,8 @@ def history(request, tmp_path_factory):
 def answers(history, *inputs, **scope):
     with shp_trace.load(*inputs, prices=history.prices, **scope) as loaded:
         totals = loaded.query("totals").to_pylist()[0]
-        return totals, loaded.spend("month").to_pylist()
+        advice = loaded.query("doubted").drop_columns("first_file").to_pylist()
+        return totals, loaded.spend("month").to_pylist(), advice
 
 
 @pytest.fixture(scope="module")
@@ -63,6 +64,7 @@ def test_the_files_count_each_call_once(history, from_files):
     assert totals["input_tokens"] == sum(call.input_tokens for call in history.calls)
     assert totals["output_tokens"] == sum(call.output_tokens for call in history.calls)
     assert totals["unknown_calls"] == (0 if history.is_clean else 1)
+    assert totals["certainty"] == ("exact" if history.is_clean else "at_least")
 
 
 def test_the_order_of_files_does_not_matter(history, from_files):
@@ -72,6 +74,12 @@ def test_the_order_of_files_does_not_matter(history, from_files):
 @pytest.mark.parametrize("kept", ["store", "archive"])
 def test_what_was_kept_over_several_runs_agrees(history, from_files, kept):
     assert answers(history, history.folder / kept) == from_files
+
+
+@pytest.mark.integration
+@pytest.mark.usefixtures("spark")
+def test_spark_agrees(history, from_files):
+    assert answers(history, history.folder / "archive", engine="spark") == from_files
 
 
 def test_an_archives_months_are_those_of_the_whole(history, from_files):
@@ -94,3 +102,5 @@ def test_a_backend_that_was_sent_each_run_agrees(history, from_files):
     for kind in ("input_tokens", "output_tokens"):
         assert total(spans, f"gen_ai.usage.{kind}") == totals[kind]
     assert total(spans, "shp.cost.usd") == float(totals["total_usd"])
+    # A line that one run found half written casts no lasting doubt.
+    assert history.is_clean != bool(total(spans, "shp.usage.unused_lines"))
