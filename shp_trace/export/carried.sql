@@ -33,6 +33,7 @@ found AS (
     SELECT coalesce(a.start_id, a.final_id) AS event_id, TRUE AS countedElsewhere
     FROM all_lineage a
     SEMI JOIN copying_agents o ON a.trace_id = o.trace_id AND a.span_id = o.span_id
+    ANTI JOIN all_charges c ON a.agent_id = c.agent_id AND c.unit <> 'agent'
     WHERE a.kind = 'dispatch'
 )
 SELECT

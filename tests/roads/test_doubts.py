@@ -34,7 +34,7 @@ def test_a_bad_line_copied_calls_and_a_doubted_price_need_neither_log_nor_prices
     ]
     expected = verdict(*logs, prices=prices)
     assert (expected[0]["calls"], expected[0]["unknown_cost_agents"]) == (2, 0)
-    assert set(expected[1]["certainty"].to_pylist()) == {"at_least", "at_most"}
+    assert set(expected[1]["certainty"].to_pylist()) == {"at_least", "estimate"}
     assert verdict(convert(*logs, "--prices", prices)) == expected
 
 

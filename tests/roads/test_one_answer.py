@@ -59,7 +59,7 @@ def test_every_reader_has_a_writer():
 
 
 def test_the_files_count_each_call_once(history, from_files):
-    totals, _ = from_files
+    totals = from_files[0]
     assert totals["total_usd"] == Decimal(sum(call.micro_usd for call in history.calls)) / 10**6
     assert totals["input_tokens"] == sum(call.input_tokens for call in history.calls)
     assert totals["output_tokens"] == sum(call.output_tokens for call in history.calls)
