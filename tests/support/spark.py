@@ -1,4 +1,4 @@
-"""One Spark for all tests: a cluster on loopback, whose two executors are processes of their own."""
+"""One Spark for all tests: a cluster on loopback, with two executor processes."""
 
 import os
 import shutil
