@@ -10,6 +10,7 @@ from shp_trace.core.prices import listing
 from tests.support.spark import cluster
 
 SAMPLES = Path(__file__).resolve().parents[2] / "shared" / "samples"
+LOG_VARIABLES = ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "OPENCODE_DB", "GEMINI_CLI_HOME")
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -17,6 +18,15 @@ def own_cache(tmp_path_factory):
     """Keep a price list that the developer has fetched out of the tests."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(listing, "fetched_path", lambda: tmp_path_factory.getbasetemp() / "no-list")
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_own_logs(tmp_path_factory):
+    """Keep the developer's own logs from a command with no input, in any process."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in LOG_VARIABLES:
+            patch.setenv(name, str(tmp_path_factory.getbasetemp() / "no-logs"))
         yield
 
 

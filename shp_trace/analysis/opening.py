@@ -13,6 +13,7 @@ from shp_trace.engine.model import Model
 from shp_trace.engine.reading import (
     Reading,
     find_logs,
+    no_log_of,
     read_logs,
     require_records,
     scratch_database,
@@ -34,6 +35,8 @@ def open_model(
     `carried` are lines of a stream from an earlier run, whose files may be gone.
     """
     model, notes = _open(names, scope, prices, reading, stack, carried)
+    if reading.formats and not model.rows("SELECT 1 FROM files LIMIT 1"):
+        raise InputError(no_log_of(reading.formats, f"{names[0]}."))
     narrow_to_trace(model)
     return model, notes
 
@@ -46,7 +49,7 @@ def _open(
     stack: ExitStack,
     carried: Iterable[str],
 ) -> tuple[Model, list[str]]:
-    if not names:
+    if not names and reading.env is None:
         raise InputError("Name at least one file, folder, store or archive.")
     kept = [name for name in names if is_store(name) or is_archive(name)]
     if kept and len(names) > 1:
@@ -60,22 +63,24 @@ def _open(
             raise InputError("Spark reads an archive. Make one with `shp-trace archive`.")
         from shp_trace.store.spark_archive import open_on_spark
 
-        return open_on_spark(names[0], scope, prices, reading.titles, stack), []
+        return open_on_spark(names[0], scope, prices, reading, stack), []
     db, scratch = scratch_database(reading, stack)
     model = Model(DuckEngine(db), scope, prices, reading.titles)
     with worded():
         if kept and is_store(names[0]):
             from shp_trace.store.opening import open_store
 
-            return model, open_store(db, Path(names[0]), model)
+            return model, open_store(db, Path(names[0]), model, reading.formats)
         if kept:
             from shp_trace.store.supplying import open_archive
 
-            open_archive(db, names[0], model, stack)
+            open_archive(db, names[0], model, reading.formats, stack)
             return model, []
-        inputs = find_logs(names, scratch, carried)
+        inputs = find_logs(names, scratch, reading, carried)
         loader = read_logs(db, inputs.sources, reading)
         loader.finish(inputs.sources)
+        loader.add_unread(inputs.unread)
+        inputs.unread.clear()
         require_records(db)
         db.execute(f"CREATE VIEW all_events AS {titles.shown('FROM read_events', model.titles)}")
         db.execute("CREATE VIEW files AS FROM read_sources")

@@ -18,7 +18,7 @@ from shp_trace.engine.scope import Scope
 
 _COLUMNS = {
     **{key: key for key in "agent model provider project principal task definition".split()},
-    **{key: key for key in ("outcome", "basis", "token_kind")},
+    **{key: key for key in ("outcome", "basis", "token_kind", "source")},
     "tree": "tree_id",
     "trace": "trace_id",
 }

@@ -1,5 +1,6 @@
 """What every command that reads inputs shares: its options, and how it prints."""
 
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -24,12 +25,21 @@ from shp_trace.engine.titles import Titles
 from shp_trace.output.rows import Row, markdown_text, rows_of, write_csv, write_json, write_markdown
 from shp_trace.output.screen import Screen
 from shp_trace.output.table import table_lines
+from shp_trace.readers.registry import READERS
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 FORMATS = ("table", "json", "csv", "markdown")
 _MOST_PROBLEMS = 20
 
 inputs_argument = click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
+usual_inputs = click.argument("inputs", metavar="[INPUT]...", nargs=-1)
+source_option = click.option(
+    "--source",
+    multiple=True,
+    type=click.Choice(list(READERS), case_sensitive=False),
+    metavar="NAME",
+    help=f"These logs only: {', '.join(READERS)}. May be repeated.",
+)
 prices_option = click.option(
     "--prices", metavar="FILE", help="Rates in TOML, tried before those of genai-prices."
 )
@@ -60,8 +70,8 @@ def combined(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
     return lambda command: reduce(lambda f, option: option(f), reversed(options), command)
 
 
-local_input_options = combined(
-    inputs_argument,
+_narrowing_options = combined(
+    source_option,
     prices_option,
     click.option("--since", metavar="TIME", help="From this month, day or time on."),
     click.option("--until", metavar="TIME", help="Up to, and without, this one."),
@@ -70,8 +80,10 @@ local_input_options = combined(
     titles_option,
     memory_option,
 )
+local_input_options = combined(inputs_argument, _narrowing_options)
 input_options = combined(
-    local_input_options,
+    usual_inputs,
+    _narrowing_options,
     click.option(
         "--engine",
         type=click.Choice(["duckdb", "spark"]),
@@ -171,6 +183,8 @@ def asked(
             cores(),
             tools,
             titles,
+            options.get("source", ()),
+            os.environ,
         )
         model, notes = open_model(options["inputs"], scope, prices, reading, stack, carried)
         model.on_step = lambda name: progress.step(f"Working out {name.removeprefix('all_')}")

@@ -1,5 +1,7 @@
 """`ingest` and `archive`."""
 
+import os
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -9,8 +11,10 @@ from shp_trace.cli.asking import (
     inputs_argument,
     memory_option,
     prices_option,
+    source_option,
     titles_for,
     titles_option,
+    usual_inputs,
     warn,
 )
 from shp_trace.cli.pairs import pairs
@@ -35,10 +39,11 @@ _reread_option = click.option(
 
 
 @click.command()
-@click.argument("inputs", metavar="INPUT...", nargs=-1)
+@usual_inputs
 @click.option(
     "--store", required=True, type=click.Path(dir_okay=False, path_type=Path), help="Made if new."
 )
+@source_option
 @prices_option
 @click.option("--reprice", is_flag=True, help="Price all that the store holds afresh.")
 @_reread_option
@@ -49,6 +54,7 @@ _reread_option = click.option(
 def ingest(
     inputs: list[str],
     store: Path,
+    source: tuple[str, ...],
     prices: str | None,
     reprice: bool,
     reread: bool,
@@ -59,13 +65,14 @@ def ingest(
 ) -> None:
     """Add to a lasting DuckDB store. Run it as often as you like: only what is new is read.
 
+    With no INPUT, and no --reprice, it adds the logs of your coding agents.
+
     \b
     Example:  shp-trace ingest runs/ ~/.claude/projects --store audit.duckdb
     """
-    if not inputs and not reprice:
-        raise click.UsageError("Name at least one INPUT, or give --reprice.")
     with Progress() as progress:
         reading = _reading(include_content, no_titles, memory_limit, progress)
+        reading = replace(reading, formats=source, env=None if reprice else os.environ)
         added = storing.ingest(
             inputs, store, Prices(prices), labels, reading, reprice=reprice, reread=reread
         )

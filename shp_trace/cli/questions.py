@@ -18,7 +18,8 @@ from shp_trace.output.tree import tree_lines
 def summary(format: str, **options: Any) -> None:
     """Totals, outcomes, and what the totals leave out.
 
-    INPUT is any mix of files, folders and -, or one store, or one archive.
+    INPUT is any mix of files, folders and -, or one store, or one archive. With none, this
+    and every other question reads the logs of Claude Code, Codex, OpenCode and Gemini CLI.
 
     \b
     Example:  shp-trace summary runs/ --since 2026-11 --until 2026-12

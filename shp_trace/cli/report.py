@@ -47,6 +47,7 @@ def _command(options: dict[str, Any]) -> str:
     given = {name: options[name] for name in ("prices", "policy", "since", "until", "tz", "trace")}
     given["owners"] = options["owners"] and options["owners"].name
     flags = [word for name, value in given.items() if value for word in (f"--{name}", value)]
+    flags += [word for name in options["source"] for word in ("--source", name)]
     flags += ["--no-titles"] * options["no_titles"] + ["--include-content"] * options[
         "prompt_titles"
     ]

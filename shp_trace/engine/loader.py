@@ -88,6 +88,20 @@ class Loader:
             "FROM parsed p JOIN read_sources s USING (source_id)"
         )
 
+    def add_unread(self, causes: Mapping[str, str]) -> None:
+        """After `finish`, make each of these files a source of which all was skipped."""
+        for file, cause in causes.items():
+            (source_id,) = self.db.execute(
+                "INSERT INTO read_sources (source_id, file) "
+                "SELECT max(source_id) + 1, ? FROM read_sources RETURNING source_id",
+                [file],
+            ).fetchall()[0]
+            self.db.execute(
+                "INSERT INTO read_problems (source_id, line, code, cause, skipped) "
+                "VALUES (?, 1, 'unreadable_file', ?, TRUE)",
+                [source_id, cause],
+            )
+
     def _start_insert(self, kind: str) -> None:
         tables = [pa.Table.from_batches([batch]) for batch in self._waiting.pop(kind)]
         del self._bytes[kind]

@@ -1,7 +1,7 @@
 """Reads log files into a scratch database."""
 
 import tempfile
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from functools import partial
@@ -23,6 +23,7 @@ from shp_trace.readers.inputs import Inputs, find_inputs
 from shp_trace.readers.protocol import Part, Source
 from shp_trace.readers.registry import READERS
 from shp_trace.readers.stream.reader import StreamReader
+from shp_trace.readers.usual import find_usual
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,10 @@ class Reading:
     workers: int = 1
     tools: bool = True
     titles: Titles = "logged"
+    formats: tuple[str, ...] = ()
+    """Only logs in these formats are read, if any are given."""
+    env: Mapping[str, str] | None = None
+    """With no input, the programs' usual folders are read, as these variables place them."""
 
     @property
     def wanted(self) -> frozenset[Part]:
@@ -56,8 +61,12 @@ def scratch_database(reading: Reading, stack: ExitStack) -> tuple[duckdb.DuckDBP
     return stack.enter_context(connect(scratch, reading.memory_limit)), scratch
 
 
-def find_logs(names: Sequence[str], scratch: Path, carried: Iterable[str] = ()) -> Inputs:
-    inputs = find_inputs(names, scratch)
+def find_logs(
+    names: Sequence[str], scratch: Path, reading: Reading, carried: Iterable[str] = ()
+) -> Inputs:
+    if not names and reading.env is not None:
+        return find_usual(reading.env, reading.formats, scratch)
+    inputs = find_inputs(names, scratch, reading.formats or READERS, names.__contains__)
     earlier = scratch / "carried.jsonl"
     with earlier.open("w", encoding="utf-8") as file:
         file.writelines(f"{line}\n" for line in carried)
@@ -67,9 +76,15 @@ def find_logs(names: Sequence[str], scratch: Path, carried: Iterable[str] = ()) 
         )
     if not inputs.sources:
         where = ", ".join(names[:3]) + (", ..." if len(names) > 3 else ".")
+        if reading.formats:
+            raise InputError("\n".join([no_log_of(reading.formats, where), *inputs.notes()]))
         nothing = f"No event stream, OTLP trace or coding agent's log is in {where}"
         raise InputError("\n".join([nothing, *(inputs.notes() or ["It is empty."])]))
     return inputs
+
+
+def no_log_of(formats: Sequence[str], where: str) -> str:
+    return f"No {' or '.join(formats)} log is in {where}"
 
 
 def read_logs(

@@ -6,7 +6,7 @@ import stat
 import sys
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import cast
@@ -17,6 +17,7 @@ from shp_trace.readers.protocol import Source, Unpacker
 from shp_trace.readers.registry import READERS
 
 _OWN_FILES = (".meta.json", ".seal")
+_NO_LOGS = (".git", "tool-results")  # Claude Code saves long outputs there, which may be anything.
 
 
 @dataclass
@@ -25,34 +26,53 @@ class Inputs:
 
     sources: list[Source] = field(default_factory=list)
     passed_over: list[str] = field(default_factory=list)
+    unread: dict[str, str] = field(default_factory=dict)
+    """The files that may be logs and could not be read, each with the cause."""
+    found: list[str] = field(default_factory=list)
+    """Says where the logs were, if the user did not."""
 
     def notes(self) -> list[str]:
+        notes = self.found + [f"{file}: skipped: {cause}" for file, cause in self.unread.items()]
         if not self.passed_over:
-            return []
+            return notes
         count = len(self.passed_over)
         names = ", ".join(self.passed_over[:3]) + (", ..." if count > 3 else "")
         what = "file that is not a log" if count == 1 else "files that are not logs"
-        return [f"Passed over {count:,} {what}: {names}"]
+        return [*notes, f"Passed over {count:,} {what}: {names}"]
 
 
-def find_inputs(names: Iterable[str], scratch: Path | None = None) -> Inputs:
-    """Look at each file once. A pipe is copied to `scratch`, since it is read twice."""
+def find_inputs(
+    names: Iterable[str],
+    scratch: Path | None = None,
+    formats: Container[str] = READERS,
+    vital: Callable[[str], bool] = lambda name: True,
+) -> Inputs:
+    """Look at each file once. A pipe is copied to `scratch`, since it is read twice.
+
+    A file that cannot be read stops the others only if it is `vital`.
+    """
     inputs = Inputs()
     kin: list[tuple[str, str]] = []
     taken: set[tuple[int, int]] = set()
-    for name in names:
-        for path, shown in _files(name, scratch):
+    for path, name in (file for each in names for file in _files(each, scratch)):
+        shown = name.encode(errors="replace").decode()
+        try:
             status = path.stat()
             if (status.st_dev, status.st_ino) in taken or not status.st_size:
                 continue
             taken.add((status.st_dev, status.st_ino))
-            shown = shown.encode(errors="replace").decode()
-            if found := recognise(path, shown):
+            if (found := recognise(path, shown)) and found[0] in formats:
                 format, claim = found
                 kin += [(claim.group or "", other) for other in claim.kin]
                 inputs.sources += _sources(Source(path, shown, format, claim.group), scratch)
-            elif not shown.endswith(_OWN_FILES):
+            elif not (found or shown.endswith(_OWN_FILES)):
                 inputs.passed_over.append(shown)
+        except FileNotFoundError:
+            continue  # Its program has renamed it since the folder was listed.
+        except InputError as error:
+            if vital(name):
+                raise
+            inputs.unread[shown] = str(error).removeprefix(shown).removeprefix(":1").lstrip(": ")
     families = _joined(kin)
     for nth, source in enumerate(inputs.sources):
         source.source_id, source.group = nth, families.get(source.group, source.group)
@@ -119,7 +139,7 @@ def _walk(folder: Path, entered: set[Path]) -> Iterator[Path]:
         entries = sorted(listing, key=lambda entry: entry.name)
     for entry in entries:
         if entry.is_dir():
-            if entry.name != ".git":
+            if entry.name not in _NO_LOGS:
                 yield from _walk(Path(entry), entered)
         elif entry.is_file():
             yield Path(entry)

@@ -11,10 +11,11 @@ from shp_trace.readers.traces.reader import TraceReader
 
 _IN_ORDER: list[Reader] = [
     StreamReader(),
+    # An older chat of Gemini's has all the marks of a transcript.
+    GeminiReader(),
     ClaudeCodeReader(),
     CodexReader(),
     OpenCodeReader(),
-    GeminiReader(),
     ClaudePrintReader(),
     # Last, since a tool's result in a log may be a trace.
     TraceReader(),

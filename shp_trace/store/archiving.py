@@ -38,7 +38,11 @@ def write_archive(
 ) -> Added:
     with ExitStack() as stack, worded():
         db, scratch = scratch_database(reading, stack)
-        engine, inputs, archive = DuckEngine(db), logs_to_keep(names, scratch), Archive.at(to)
+        engine, inputs, archive = (
+            DuckEngine(db),
+            logs_to_keep(names, scratch, reading),
+            Archive.at(to),
+        )
         if not archive.exists(MARKER) and set(archive.listing("")) - _OWN_FOLDERS:
             raise InputError(f"{archive.name} holds other files. An archive needs its own folder.")
         version = archive.check_version() if archive.exists(MARKER) else None

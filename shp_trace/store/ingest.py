@@ -56,11 +56,11 @@ class Added:
     notes: list[str]
 
 
-def logs_to_keep(names: Sequence[str], scratch: Path) -> Inputs:
+def logs_to_keep(names: Sequence[str], scratch: Path, reading: Reading) -> Inputs:
     for name in names:
         if is_store(name) or is_archive(name):
             raise InputError(f"{name} is a store or an archive. Name the logs themselves.")
-    return find_logs(names, scratch) if names else Inputs()
+    return find_logs(names, scratch, reading) if names or reading.env is not None else Inputs()
 
 
 def problem_notes(engine: DuckEngine) -> list[str]:
@@ -85,9 +85,9 @@ def ingest(
 ) -> Added:
     with ExitStack() as stack, worded():
         db, scratch = scratch_database(reading, stack)
-        inputs = logs_to_keep(names, scratch)
+        inputs = logs_to_keep(names, scratch, reading)
         if not path.exists() or not path.stat().st_size:
-            if not names:
+            if not inputs.sources:
                 raise InputError(f"There is no store at {path}.")
             layout.create(path)
         elif not is_store(str(path)):

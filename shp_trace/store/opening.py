@@ -1,5 +1,6 @@
 """Opens a store for questions."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import duckdb
@@ -7,12 +8,15 @@ import duckdb
 from shp_trace.core.errors import InputError
 from shp_trace.engine import titles
 from shp_trace.engine.model import Model
+from shp_trace.engine.text import literal
 from shp_trace.store import layout
 
 _TITLED = ("all_lineage", "all_agents", "all_trees")
 
 
-def open_store(db: duckdb.DuckDBPyConnection, path: Path, model: Model) -> list[str]:
+def open_store(
+    db: duckdb.DuckDBPyConnection, path: Path, model: Model, formats: Sequence[str] = ()
+) -> list[str]:
     """Give the model the store's tables and prices, and give notes for the user."""
     facts = layout.attach(db, path, write=False)
     if "model_hash" not in facts:
@@ -20,7 +24,11 @@ def open_store(db: duckdb.DuckDBPyConnection, path: Path, model: Model) -> list[
     read = {"all_events": "events", "read_problems": "read_problems", "files": "sources"}
     tables = {ours: f"stored_{name}" for ours, name in read.items()}
     tables["all_events"] = f"({titles.shown('FROM stored_events', model.titles)})"
-    if facts["model_hash"] == layout.model_hash() and model.titles != "prompts":
+    if formats:
+        named = ", ".join(map(literal, formats))
+        sources = f"SELECT source_id FROM stored_sources WHERE format IN ({named})"
+        tables = {ours: f"(FROM {t} WHERE source_id IN ({sources}))" for ours, t in tables.items()}
+    elif facts["model_hash"] == layout.model_hash() and model.titles != "prompts":
         tables |= {ours: f"store.{name}" for ours, name in layout.MODELLED.items()}
         for name in _TITLED if model.titles == "none" else ():
             tables[name] = f"(SELECT * REPLACE (NULL::VARCHAR AS title) FROM {tables[name]})"

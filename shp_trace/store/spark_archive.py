@@ -6,14 +6,14 @@ from pathlib import Path
 from shp_trace.core.errors import InputError
 from shp_trace.core.prices import Prices
 from shp_trace.engine.model import Model
+from shp_trace.engine.reading import Reading
 from shp_trace.engine.scope import Scope
-from shp_trace.engine.titles import Titles
 from shp_trace.store.archive import Archive
 from shp_trace.store.supplying import supply
 
 
 def open_on_spark(
-    name: str, scope: Scope, prices: Prices, titles: Titles, stack: ExitStack
+    name: str, scope: Scope, prices: Prices, reading: Reading, stack: ExitStack
 ) -> Model:
     archive = stack.enter_context(closing(Archive.at(name)))
     archive.check_version()
@@ -23,7 +23,7 @@ def open_on_spark(
         raise InputError("Spark needs an extra: pip install 'shp-trace[spark]'.") from error
     engine = SparkEngine()
     stack.callback(engine.close)
-    model = Model(engine, scope, prices, titles)
+    model = Model(engine, scope, prices, reading.titles)
     scheme = name.partition("://")[0]
 
     def read_files(paths: list[str]) -> None:
@@ -34,5 +34,5 @@ def open_on_spark(
             files = [f"{'s3a' if scheme == 's3' else scheme}://{archive.root}/{p}" for p in paths]
         engine.read("archived_events", files)
 
-    supply(archive, model, read_files)
+    supply(archive, model, reading.formats, read_files)
     return model

@@ -1,6 +1,6 @@
 """Opens an archive for questions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from itertools import count
 from typing import Any
@@ -29,17 +29,21 @@ _SEGMENTS = pa.schema(
 Segment = dict[str, Any]
 
 
-def open_archive(db: duckdb.DuckDBPyConnection, name: str, model: Model, stack: ExitStack) -> None:
+def open_archive(
+    db: duckdb.DuckDBPyConnection, name: str, model: Model, formats: Sequence[str], stack: ExitStack
+) -> None:
     archive = stack.enter_context(closing(Archive.at(name)))
-    supply(archive, model, lambda paths: archive.define(db, "archived_events", paths))
+    supply(archive, model, formats, lambda paths: archive.define(db, "archived_events", paths))
 
 
-def supply(archive: Archive, model: Model, read_files: Callable[[list[str]], None]) -> None:
+def supply(
+    archive: Archive, model: Model, formats: Sequence[str], read_files: Callable[[list[str]], None]
+) -> None:
     """Give a model the archive's tables. `read_files` names Parquet files `archived_events`."""
     archive.check_version()
     if not archive.segments:
         raise InputError(f"{archive.name} is an empty archive.")
-    logs = _logs(archive.segments)
+    logs = _logs([each for each in archive.segments if not formats or each["format"] in formats])
     files = pa.Table.from_pylist([log[-1] | {"file": log[0]["file"]} for log in logs], _FILES)
     segments = [each for log in logs for each in log]
     model.engine.put("files", files)

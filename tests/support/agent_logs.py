@@ -182,9 +182,6 @@ class Sessions:
             self._message(id, json.loads(data), [json.loads(part) for (part,) in parts.fetchall()])
         return id
 
-    def delete(self, session):
-        self.db.execute("DELETE FROM session WHERE id = ?", [session])
-
     def close(self):
         with closing(self.db):
             return self.path

@@ -58,7 +58,7 @@ SELECT
     CASE WHEN c.unused_lines THEN concat_ws(
         chr(10), c.advice, 'Some lines of a log could not be used. `audit` of that log names them.'
     ) ELSE c.advice END AS advice,
-    c.excess_usd, c.shared_by, c.sharers
+    c.excess_usd, c.shared_by, c.sharers, s.format AS source
 FROM judged c
 JOIN all_lineage a ON c.agent_id = a.agent_id
 JOIN sources s ON c.source_id = s.source_id

@@ -9,6 +9,7 @@ from shp_trace.readers.claude_code.records import tell
 from shp_trace.readers.claude_code.session import Session
 from shp_trace.readers.claude_code.stated import decode_cost_state
 from shp_trace.readers.decoding import NO_TIME, BadLine, time_ns
+from shp_trace.readers.homes import folders_in, home_of
 from shp_trace.readers.lines import records_of
 from shp_trace.readers.protocol import Claim, Place, Sink, Source, SourceTraits
 
@@ -27,12 +28,9 @@ class ClaudeCodeReader:
     traits = SourceTraits(rank=1)
 
     def homes(self, env: Mapping[str, str]) -> Iterable[Path]:
-        named = filter(None, map(str.strip, env.get("CLAUDE_CONFIG_DIR", "").split(",")))
-        folders = list(named) or [
-            "~/.claude",
-            f"{env.get('XDG_CONFIG_HOME') or '~/.config'}/claude",
-        ]
-        return [Path(folder, "projects").expanduser() for folder in folders]
+        home = home_of(env)
+        usual = [home / ".claude", Path(env.get("XDG_CONFIG_HOME") or home / ".config", "claude")]
+        return [folder / "projects" for folder in folders_in(env.get("CLAUDE_CONFIG_DIR")) or usual]
 
     def claims(self, head: bytes, path: Path) -> Claim | None:
         session = _TYPE.search(head) and _SESSION.search(head)

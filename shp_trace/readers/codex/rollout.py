@@ -151,6 +151,7 @@ class Rollout:
     def on_end(self, said: Payload) -> None:
         if self._inherited:
             return
+        self.grants |= self._offered
         error = value_at(self._payload(), "error") if b'"error"' in self._text else None
         if error:
             self.failures.append(Failure(self._place(), self._turn, self.model, error))

@@ -42,7 +42,7 @@ def read(path, data):
     reading = Reading(data=data, hashes=False)
     with ExitStack() as stack:
         db, scratch = scratch_database(reading, stack)
-        read_logs(db, find_logs([str(path)], scratch).sources, reading)
+        read_logs(db, find_logs([str(path)], scratch, reading).sources, reading)
         rows = db.sql(f"SELECT * EXCLUDE ({', '.join(ONLY_WITH_DATA)}) FROM parsed ORDER BY line")
         return rows.to_arrow_table().to_pylist()
 

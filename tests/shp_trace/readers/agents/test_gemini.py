@@ -1,0 +1,58 @@
+import json
+
+from tests.support.agent_logs import Chat
+
+
+def test_a_message_counts_once_with_its_thoughts_and_after_a_rewind(tmp_path, read):
+    chat = Chat("top").call(1000, 10, cached=900, thoughts=5)
+    chat.tool("read_file", {"file_path": "a.txt"}, {"output": "Text."})
+    chat.lines += [{"$rewindTo": chat.lines[1]["id"]}, {"$set": {"summary": "Tidy up"}}]
+    seen = read(chat.write(tmp_path))
+    assert (seen.total, seen.micro_usd) == ((1, 1000, 15, "exact"), 100 + 90 + 150)
+    assert seen.touched == [("read", "/srv/app/a.txt")]
+    assert seen.rows("SELECT title, project FROM trees") == [("Tidy up", "/srv/app")]
+
+
+def test_children_have_their_names_and_outcomes_also_while_they_run(tmp_path, read):
+    top = Chat("top")
+    done, running = Chat("done", 1, top).call(20, 2), Chat("running", 2, top, "Look.").call(30, 3)
+    refused = Chat("refused", 3, top)
+    top.call(1, 1).spawn(done)
+    top.call(2, 1).tool("invoke_agent", {"agent_name": "scout", "prompt": "Look."})
+    top.call(3, 1).spawn(refused, "writer", 'failed.\n{"code": 400, "status": "NO_BUDGET"}')
+    for chat in top, done, running, refused:
+        chat.write(tmp_path)
+    seen = read(tmp_path)
+    children = [("reviewer", 1, "completed", 1), ("scout", 1, "unfinished", 1)]
+    assert seen.tree == [("gemini", 0, None, 3), *children, ("writer", 1, "failed", 0)]
+    assert (seen.total, seen.refusals) == ((5, 56, 8, "exact"), [("call", "no_budget")])
+
+
+def test_denials_are_refusals_and_a_failed_command_is_not(tmp_path, read):
+    chat = Chat("top").call(1, 1)
+    chat.tool(
+        "run_shell_command", {"command": "rm a"}, {"error": "Tool execution denied by policy."}
+    )
+    chat.call(2, 1).tool("run_shell_command", {"command": "ls b"}, {"output": "Exit Code: 2"})
+    chat.call(3, 1).tool("write_file", {"file_path": "c"})
+    answer = {
+        "id": chat.lines[-1]["toolCalls"][0]["id"],
+        "response": {"error": "Unauthorized tool call"},
+    }
+    seen = read(chat.add("user", content=[{"functionResponse": answer}]).write(tmp_path))
+    assert seen.refusals == [("tool", "permission_rule"), ("tool", "tool_not_granted")]
+    assert seen.rows("SELECT executed, failed FROM tool_calls WHERE code IS NULL") == [(True, True)]
+
+
+def test_an_older_chat_is_one_document_and_its_resumed_copy_adds_nothing(tmp_path, read):
+    chat = Chat("top").call(100, 1)
+    older = tmp_path / "session-top.json"
+    older.write_text(json.dumps(chat.lines[0] | {"messages": chat.lines[1:]}, indent=2))
+    assert read(older).total == (1, 100, 1, "exact")
+    chat.call(200, 1).write(tmp_path)
+    assert read(tmp_path).total == (2, 300, 2, "exact")
+
+
+def test_a_reply_with_no_tokens_is_not_free(tmp_path, read):
+    chat = Chat("top").call(100, 1).add("gemini", content="More.", model="test-model")
+    assert read(chat.write(tmp_path)).total == (2, 100, 1, "at_least")
