@@ -15,6 +15,7 @@ from shp_trace.core.errors import InputError
 from shp_trace.readers.protocol import Unpacked
 
 _TABLES = {"session", "message", "part"}
+_FAULTS = (sqlite3.Error, UnicodeDecodeError)  # A damaged schema need not be text.
 _MESSAGES = (
     "SELECT id, time_created, CAST(data AS BLOB) FROM message WHERE session_id = ? ORDER BY 2, 1"
 )
@@ -27,7 +28,7 @@ def has_sessions(path: Path) -> bool:
     try:
         with closing(_opened(path)) as db:
             names = db.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall()
-    except sqlite3.Error:
+    except _FAULTS:
         return path.name.startswith("opencode") and path.suffix == ".db"  # Reading names the fault.
     return {name for (name,) in names} >= _TABLES
 
@@ -39,7 +40,7 @@ def copy_conversations(path: Path, name: str, folder: Path) -> list[Unpacked]:
         copies = _copy(path, folder)
         # OpenCode may have started since the file was opened.
         return copies if path.stat().st_mtime_ns == before else _copy(path, folder)
-    except sqlite3.Error as error:
+    except _FAULTS as error:
         raise InputError(f"{name}: cannot be read as OpenCode's database: {error}.") from error
 
 
