@@ -17,7 +17,7 @@ from pathlib import Path
 from benchmarks.generate import Trees, whole_trees, write
 from benchmarks.measure import made, ours, row, run, settings, times
 from benchmarks.policy import policy
-from benchmarks.reading import READ_NDJSON, claude_code, otlp, shellpilot
+from benchmarks.reading import READ_NDJSON, claude_code, codex, otlp, shellpilot
 from benchmarks.receiving import receive
 from benchmarks.relaying import gateway
 from benchmarks.repeats import SAMPLES
@@ -146,7 +146,7 @@ def export() -> None:
 
 
 def main() -> None:
-    from_samples = (claude_code, policy, shellpilot, otlp, receive)
+    from_samples = (claude_code, codex, policy, shellpilot, otlp, receive)
     every = (*from_samples, summary, convert, store, child, start, growth, shapes, export)
     every += (gateway,)
     named = {each.__name__: each for each in every}
@@ -154,7 +154,9 @@ def main() -> None:
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(named))
     parser.add_argument("--cache", type=Path, help="where inputs are kept")
     parser.add_argument("--cpu", action="store_true", help="take CPU time, for a busy machine")
-    group = parser.add_argument_group("for claude_code, policy, shellpilot, otlp and receive")
+    group = parser.add_argument_group(
+        "for claude_code, codex, policy, shellpilot, otlp and receive"
+    )
     group.add_argument("--scale", type=float, help="the share of the full size, such as 0.1")
     group.add_argument("--runs", type=int, help="take the best of so many")
     group.add_argument("--framework", dest="frameworks", action="append", help="a sample's name")

@@ -44,6 +44,21 @@ def claude_code() -> None:
     _check("ccusage", _json(baseline)["totals"]["totalCost"], usd)
 
 
+def codex() -> None:
+    size = int(10**9 * settings.scale)
+    folder, usd = _input(f"rollouts-{size}", lambda path: repeats.rollouts(path, size))
+    places = {"CODEX_HOME": str(folder), "HOME": str(made("home", Path.mkdir))}
+    flags = "codex daily --offline --json -z UTC".split()
+    baseline = run(_ccusage(), *flags, best_of=settings.runs, **places)
+    measured = ours("spend", folder, "--by", "day", "--format", "json", best_of=settings.runs)
+    work = f"`spend --by day`, {size / 10**6:,.0f} MB of Codex rollouts"
+    times(work, measured, baseline, f"ccusage {CCUSAGE}", "at most 1")
+    days = _json(measured)
+    _check(work, sum(row["usd"] for row in days), usd)
+    tokens = sum(row["input_tokens"] + row["output_tokens"] for row in days)
+    _check("ccusage's tokens", _json(baseline)["totals"]["totalTokens"], tokens)
+
+
 def shellpilot() -> None:
     events = int(10**6 * settings.scale)
     path, usd = _input(f"shellpilot-{events}.jsonl", lambda path: repeats.shellpilot(path, events))

@@ -28,6 +28,10 @@ _SECONDS = re.compile(r'(?<=UnixNano":")\d{10}')
 _BLANK = re.compile(r'"(\w+)":"x"')
 _LENGTHS = {"content": 3500, "stdout": 3500, "signature": 1500, "prompt": 1500, "script": 1500}
 _LENGTHS |= {"text": 1500, "thinking": 800, "command": 150, "lastPrompt": 150}
+# The rollouts have a scripted model's ids and toy outputs, and their vendor's prose is removed.
+_SHORT_ID = re.compile(r'(?<=")(?:resp|call|msg)_\d{4}(?=["_])')
+_SHORT_TEXT = re.compile(r'("aggregated_output":"|\\"output\\":\\")|\[vendor text removed\]')
+_CODEX_RATES = {"input": 8, "cache_read": Decimal("0.4"), "cache_write": 10, "output": 40}
 _WORDS = 'the of file return import class value "error" self def if else → None for in test\n'
 
 
@@ -58,6 +62,35 @@ def transcripts(folder: Path, size: int, fill=lambda field, rng: None) -> Decima
     return copies * TRANSCRIPTS_USD
 
 
+def rollouts(folder: Path, size: int) -> Decimal:
+    """Write copies of Codex's tree of four threads, until there are `size` bytes."""
+    home, rng = SAMPLES / "coding-agents" / "codex", random.Random(1)
+    files = {
+        _marked(path.relative_to(home).as_posix()): _marked(
+            _SHORT_ID.sub(r"\g<0>0123456789abcdef0123456789", _slowed(path.read_text("utf-8")))
+        )
+        for path in sorted(home.rglob("*.jsonl"))
+    }
+    prose = " ".join(rng.choices(_WORDS.split(" "), k=100_000))
+
+    def filled(short: re.Match[str]) -> str:
+        start, length = rng.randrange(len(prose) // 2), _LENGTHS["stdout" if short[1] else "text"]
+        text = json.dumps(prose[start : start + 1 + int(rng.expovariate(1 / length))])[1:-1]
+        return (short[1] or "") + (json.dumps(text)[1:-1] if "\\" in (short[1] or "") else text)
+
+    copies = 0
+    while size > 0:
+        for name, text in files.items():
+            path = folder / _copy(name, copies)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            # ccusage also takes like calls at one time for copies.
+            copy = _copy(text, copies).replace(".000Z", f".{copies // _DAYS % 1000:03}Z")
+            size -= path.write_bytes(_SHORT_TEXT.sub(filled, copy).encode())
+        copies += 1
+    bill = json.loads((home / "truth.json").read_text("utf-8"))["logged_total"]
+    return copies * sum(bill[kind] * rate for kind, rate in _CODEX_RATES.items()) / 10**6
+
+
 def shellpilot(path: Path, events: int) -> Decimal:
     """Write copies of ShellPilot's three whole streams, until there are so many events."""
     streams = sorted((SAMPLES / "shellpilot").glob("0[123]-*.jsonl"))
@@ -74,6 +107,16 @@ def otlp(path: Path, framework: str, size: int) -> Decimal:
     text = _marked((home / f"{framework}.json").read_text("utf-8").strip() + "\n")
     truth = json.loads((home / "truth.json").read_text("utf-8"))[framework]
     return _write_copies(path, text, size // len(text) + 1) * Decimal(truth["usd"])
+
+
+def _slowed(text: str) -> str:
+    """The scripted model answered at once, and ccusage takes calls so close for a replay."""
+
+    def later(time: re.Match[str]) -> str:
+        seconds = round(float(time[1]) * 100)
+        return f"T{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}.000Z"
+
+    return re.sub(r"T\d\d:\d\d:(\d\d\.\d+)Z", later, text)
 
 
 def _write_copies(path: Path, text: str, copies: int) -> int:

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from shp_trace.readers.decoding import text_at
+from shp_trace.readers.decoding import text_at, value_at
 
 
 class Header(NamedTuple):
@@ -26,10 +26,10 @@ def header_in(payload: Any) -> Header | None:
     if not (id := text_at(payload, "id")):
         return None
 
+    spawn = value_at(payload, "source", "subagent", "thread_spawn")
+
     def said(name: str) -> str | None:
-        found = text_at(payload, name) or text_at(
-            payload, "source", "subagent", "thread_spawn", name
-        )
+        found = text_at(payload, name) or text_at(spawn, name)
         return None if found == id else found
 
     task = task_of(said("agent_path"))

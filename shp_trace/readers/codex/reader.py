@@ -2,14 +2,13 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from shp_trace.readers.codex.family import Family
 from shp_trace.readers.codex.header import header_in
 from shp_trace.readers.codex.rollout import Rollout
 from shp_trace.readers.codex.titles import FOLDERS
-from shp_trace.readers.decoding import BadLine, parse_line, text_at, value_at
+from shp_trace.readers.decoding import text_at, value_at, value_of
 from shp_trace.readers.homes import folders_in, home_of
 from shp_trace.readers.protocol import Claim, Sink, Source, SourceTraits
 
@@ -29,13 +28,9 @@ class CodexReader:
     def claims(self, head: bytes, path: Path) -> Claim | None:
         if b'"payload"' not in head or not _TYPE.search(head):
             return None
-        with suppress(BadLine):
-            line = parse_line(head)
-            if text_at(line, "type") == "session_meta" and (
-                header := header_in(value_at(line, "payload"))
-            ):
-                return Claim(header.id, kin=header.kin)
-        return Claim()
+        line = value_of(head)
+        header = text_at(line, "type") == "session_meta" and header_in(value_at(line, "payload"))
+        return Claim(header.id, kin=header.kin) if header else Claim()
 
     def read(self, group: Sequence[Source], out: Sink) -> None:
         rollouts = [Rollout(source, out) for source in group]

@@ -10,8 +10,8 @@ from shp_trace.readers.codex.counts import Counted, Counts
 from shp_trace.readers.codex.header import Header, header_in, task_of
 from shp_trace.readers.codex.lines import Info, Line, Payload, decode_line
 from shp_trace.readers.codex.tools import Tools
-from shp_trace.readers.decoding import NO_TIME, parse_line, text_at, time_ns, value_at, value_of
-from shp_trace.readers.lines import records_of
+from shp_trace.readers.decoding import NO_TIME, text_at, time_ns, value_at, value_of
+from shp_trace.readers.lines import BOM, records_of
 from shp_trace.readers.protocol import Place, Sink, Source
 
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
@@ -87,7 +87,7 @@ class Rollout:
 
     def _payload(self) -> Any:
         """Decode all of a line of a rare kind."""
-        return parse_line(self._text)["payload"]
+        return value_at(value_of(self._text.removeprefix(BOM)), "payload") or {}
 
     def _problem(self, code: str, cause: str, *, skipped: bool) -> None:
         at = Place(self.source.source_id, self._number, text=self._text)
