@@ -89,7 +89,10 @@ class Replies:
         for id, (place, status, kind) in self._refused.items():
             call = Call(id, place.thread, None, Usage(provider="anthropic"), id)
             call.cost_usd = 0 if status in TURNED_AWAY else None
-            call.status_code = int(status)
+            call.status_code, call.reason = (
+                int(status),
+                f"The server answered with status {status}.",
+            )
             call.error_code = kind if isinstance(kind, str) else f"http_{status}"
             yield place, call
 

@@ -133,6 +133,14 @@ def test_a_call_that_the_provider_refused_is_free_and_on_record(load):
     assert total(analysis, "calls") == (CALL, "exact", 1)
     said = analysis.sql("SELECT error_code FROM events WHERE status_code = 402")
     assert said.column(0).to_pylist() == ["billing_error"]
+    assert analysis.refusals()["kind"].to_pylist() == ["call"]
+
+
+@pytest.mark.parametrize("status", [408, 524])
+def test_a_call_that_timed_out_may_have_cost(load, status):
+    main = Thread().says("m1").says("m2", model="<synthetic>")
+    main.lines[-1] |= {"apiErrorStatus": status}
+    assert total(load(main), "calls") == (CALL, "at_least", 2)
 
 
 def test_calls_with_no_price_share_the_stated_cost_exactly(load):
