@@ -11,7 +11,6 @@ import platform
 import shutil
 import sys
 from concurrent.futures import ProcessPoolExecutor
-from itertools import islice
 from pathlib import Path
 
 from benchmarks.generate import Trees, whole_trees, write
@@ -61,7 +60,7 @@ def convert() -> None:
     for name, measured in zip(("JSON", "protobuf"), runs.values(), strict=True):
         speed = spans / measured.seconds
         figures = f"{speed:,.0f} spans/s ({measured})", f"the SDK: {sdk:,.0f} spans/s"
-        row(f"`convert` to {name}", *figures, f"{speed / sdk:.1f} times the rate", "at least 4")
+        row(f"`convert` to {name}", *figures, f"{speed / sdk:.1f} times the rate", "at least 5")
 
 
 def store() -> None:
@@ -138,11 +137,10 @@ def export() -> None:
     tenth = made("tenth.jsonl", lambda path: write(path, whole_trees(Trees(1), MILLION // 5)))
     with http_receiver() as receiver:
         receiver.script = iter(lambda: Act(store=False), None)
-        files = ([tenth], [million()], list(islice(ten_million(), 3)))
-        small, *large = (ours("export", *each, *receiver.flags) for each in files)
-    for name, measured in zip(("1 million", "3 million"), large, strict=True):
-        ratio = f"{measured.megabytes / small.megabytes:.2f} times the memory"
-        row(f"`export`, {name} events", measured, f"200,000 events: {small}", ratio)
+        files = ([tenth], [million(seed) for seed in (1, 2, 3)])
+        small, large = (ours("export", *each, *receiver.flags) for each in files)
+    ratio = f"{large.megabytes / small.megabytes:.2f} times the memory"
+    row("`export`, 3 million events", large, f"200,000 events: {small}", ratio, "at most 1.5")
 
 
 def main() -> None:

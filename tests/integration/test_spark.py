@@ -1,5 +1,6 @@
 """Spark runs the same SQL files as DuckDB, and gives the same rows."""
 
+import re
 import subprocess
 import sys
 from operator import methodcaller
@@ -7,8 +8,10 @@ from operator import methodcaller
 import pytest
 
 import shp_trace
+from shp_trace.analysis import audit
 from shp_trace.analysis.spend import KEYS
 from shp_trace.engine import catalog
+from shp_trace.report.page import render
 from tests.queries.test_checks import POLICY, SCENARIOS, write_scenario
 from tests.shp_trace.policy import test_verdicts
 from tests.support.agents import PRICES
@@ -115,8 +118,14 @@ def test_the_command_line_compares_two_ranges(ask, fleet):
     assert ask(*words, "--engine", "spark") == ask(*words) != []
 
 
-def test_a_report_of_a_tree_that_spans_machines(ask, run, fleet, demo, tmp_path):
-    root = ask("tree", demo / "events.jsonl")[0]
-    words = [fleet / "archive", "--engine", "spark", "--trace", root["trace_id"]]
-    run("report", *words, "-o", tmp_path / "report.html")
-    assert f"${root['subtree_usd']}" in (tmp_path / "report.html").read_text()
+def test_a_tree_that_spans_machines(ask, engines, demo):
+    alone = ask("tree", demo / "events.jsonl")
+    rows = [row for row in engines[1].tree().to_pylist() if row["trace_id"] == alone[0]["trace_id"]]
+    assert [row["subtree_usd"] for row in rows] == [row["subtree_usd"] for row in alone]
+
+
+def test_the_report(engines, monkeypatch):
+    # Spark takes a minute to plan a model, and as long for the checks, which have their own test.
+    monkeypatch.setattr(audit, "_in_turn", lambda *_: [catalog.folder("checks")["unfinished"]])
+    duck, spark = (render(engine._model, [], "shp-trace report") for engine in engines)
+    assert re.findall(r"\$[\d,.]+", spark) == re.findall(r"\$[\d,.]+", duck) != []

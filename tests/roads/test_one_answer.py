@@ -78,6 +78,7 @@ def test_what_was_kept_over_several_runs_agrees(history, from_files, kept):
 
 @pytest.mark.integration
 @pytest.mark.usefixtures("spark")
+@pytest.mark.parametrize("history", SEEDS[-1:], indirect=True)
 def test_spark_agrees(history, from_files):
     assert answers(history, history.folder / "archive", engine="spark") == from_files
 

@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import sys
 
@@ -33,6 +34,18 @@ def test_processes_write_at_once_and_a_repeat_adds_nothing(run, ask, logs, archi
     before = files_in(archive)
     run("archive", logs, "--to", archive)
     assert files_in(archive) == before
+
+
+def test_writers_that_met_a_file_at_two_lengths_leave_one_answer(run, ask, logs, archive, tmp_path):
+    stream = one_call(one_call(one_call(Stream())))
+    lines = [*stream.lines()[:6], "no record", *stream.lines()[6:]]
+    run("archive", write_lines(logs / "e.jsonl", lines[:7]), "--to", archive)
+    unaware = shutil.copytree(archive, tmp_path / "unaware")
+    run("archive", write_lines(logs / "e.jsonl", lines[:13]), "--to", archive)
+    run("archive", write_lines(logs / "e.jsonl", lines), "--to", unaware)
+    shutil.copytree(unaware, archive, dirs_exist_ok=True)
+    charged = "SELECT span_id, usd, certainty FROM charges ORDER BY ALL"
+    assert ask("sql", charged, archive) == ask("sql", charged, logs)
 
 
 def test_a_write_counts_only_once_it_is_whole(run, ask, logs, archive, monkeypatch):

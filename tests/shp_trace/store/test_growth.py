@@ -62,6 +62,18 @@ def test_a_bad_line_casts_its_doubt_on_earlier_and_later_trees(keep, ask, kept, 
     assert add("".join(f"{line}\n" for line in one_call(Stream()).lines())) == ["at_least"] * 2
 
 
+def test_records_with_no_ids_find_their_turn_across_writes(keep, answers, kept, logs):
+    stream = Stream()
+    stream.add("turn.start", {}, {"model": "test-model"})
+    stream.add("usage", {}, {"iteration": 1, "promptTokens": 1000, "completionTokens": 100})
+    stream.add("final", {}, {"iterations": 1, "costUSD": 0.5})
+    for count in (2, 3):
+        write_lines(logs / "e.jsonl", stream.lines()[:count])
+        keep()
+    assert answers(kept) == answers(logs)
+    assert answers(kept)[0]["total_usd"] == Decimal("0.5")
+
+
 def test_only_what_is_new_is_added(keep, ask, kept, logs):
     stream = one_call(Stream())
     path = stream.write(logs / "e.jsonl")
