@@ -3,7 +3,7 @@
 import os
 import re
 import stat
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from hashlib import sha256
 from pathlib import Path
@@ -11,6 +11,8 @@ from typing import Any
 
 import yaml
 
+from dispatcher.base.output import OutputSchema
+from dispatcher.base.schema_text import parse_schema
 from shp_trace.core.errors import InputError
 
 MAX_BYTES = 262_144
@@ -21,7 +23,12 @@ _FILE = re.compile(r"(\s*)---[ \t]*\n(.*?)^---[ \t]*$(.*)", re.DOTALL | re.MULTI
 _ENTRY = re.compile(r"""^["']?([\w-]+)["']?[ \t]*:""", re.MULTILINE)
 _TOOL_KEYS = ("allowed-tools", "tools")
 _DENY_KEYS = ("disallowedTools", "disallowed-tools")
-_KEYS = {"name", "description", "model", "models", "thinking", *_TOOL_KEYS, *_DENY_KEYS}
+_KEYS = {"name", "description", "model", "models", "thinking", "output_schema"}
+_KEYS |= {*_TOOL_KEYS, *_DENY_KEYS}
+# Whoever wrote one of these for Claude Code counts on it, so the result says that it was not used.
+_UNUSED_KEYS = ("hooks", "mcpServers", "permissionMode", "maxTurns", "skills", "isolation")
+_LISTED = re.compile(r"""[^\s,\[\]'"(]*\([^()]*\)|[^\s,\[\]'"]+""")
+_SCOPED = re.compile(r"(Bash|Agent|Task)\(\s*(\S.*?)\s*\)")
 
 
 @dataclass(frozen=True)
@@ -38,6 +45,12 @@ class Definition:
     model: str | None = None
     models: frozenset[str] | None = None
     thinking: int | None = None
+    output_schema: OutputSchema | None = field(default=None, compare=False)
+    commands: tuple[str, ...] = ()
+    """The patterns of its `Bash(…)` tools. With any, it may run no other command."""
+    agents: tuple[str, ...] = ()
+    """The same for the ids in its `Agent(…)` tools."""
+    unused_keys: tuple[str, ...] = ()
 
 
 def load_definition(path: str | os.PathLike[str], root: Path | None = None) -> Definition:
@@ -84,18 +97,31 @@ def _parse(path: Path, content: bytes) -> Definition:
     thinking = front.text("thinking").lower()
     if not re.fullmatch("(false|[1-9][0-9]{0,8})?", thinking):
         raise front.error("thinking", "must be false or a number of tokens")
+    tools = front.names(*_TOOL_KEYS)
+    agents = ",".join(_scopes(tools, "Agent", "Task"))
     return Definition(
         path=path,
         hash=sha256(content).hexdigest(),
         name=name,
         description=description[:MAX_DESCRIPTION_CHARS],
         body=parts[3].strip(),
-        tools=front.names(*_TOOL_KEYS),
+        tools=tools and frozenset(tool.partition("(")[0] for tool in tools),
         disallowed_tools=front.names(*_DENY_KEYS) or frozenset(),
         model=None if model in ("", "inherit") else model,
         models=front.names("models"),
         thinking=int(thinking.replace("false", "0")) if thinking else None,
+        output_schema=front.schema("output_schema"),
+        commands=_scopes(tools, "Bash"),
+        agents=tuple(agents.replace(",", " ").split()),
+        unused_keys=tuple(filter(front.has, _UNUSED_KEYS)),
     )
+
+
+def _scopes(tools: frozenset[str] | None, *names: str) -> tuple[str, ...]:
+    """Give what stands in brackets after a tool, unless the tool is also listed bare."""
+    if not tools or tools & set(names):
+        return ()
+    return tuple(sorted(m[2] for m in map(_SCOPED.fullmatch, tools) if m and m[1] in names))
 
 
 class _FrontMatter:
@@ -116,10 +142,21 @@ class _FrontMatter:
             # Ignoring such a line would give the child every tool of its parent's.
             if key not in _KEYS and re.fullmatch("(dis)?(allowed.?)?tools?", key.lower()):
                 raise self.error(key, "is not a key; write tools or disallowedTools")
+            if key not in _KEYS and re.fullmatch("output.?schema", key.lower()):
+                raise self.error(key, "is not a key; write output_schema")
             self._texts[key] = text[entry.end() : end]
 
     def error(self, key: str, fault: str) -> InputError:
         return InputError(f"{self._path}:{self._lines.get(key, 1)}: `{key}` {fault}.")
+
+    def has(self, key: str) -> bool:
+        return key in self._texts
+
+    def schema(self, key: str) -> OutputSchema | None:
+        try:
+            return OutputSchema(parse_schema(self._texts[key])) if self.has(key) else None
+        except InputError as error:
+            raise InputError(f"{self._path}:{self._lines[key]}: {error}") from None
 
     def text(self, key: str) -> str:
         raw = self._texts.get(key, "")
@@ -137,9 +174,10 @@ class _FrontMatter:
         items = [value] if isinstance(value, str) else value
         if not isinstance(items, list) or not all(isinstance(item, str) for item in items):
             raise self.error(key, "must be a list of names")
-        found = frozenset(re.findall(r"""[^\s,\[\]'"]+""", " ".join(items)))
-        if any("(" in name for name in found):
-            raise self.error(key, "takes names only. Put rules such as Shell(git diff) in a policy")
+        found = frozenset(_LISTED.findall(", ".join(items)))
+        if any("(" in n and not (key in _TOOL_KEYS and _SCOPED.fullmatch(n)) for n in found):
+            but = ", but for Bash(…) and Agent(…)" if key in _TOOL_KEYS else ""
+            raise self.error(key, f"takes names only{but}. Put other rules in a policy")
         return found
 
     def _value(self, key: str) -> Any:

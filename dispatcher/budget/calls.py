@@ -15,6 +15,8 @@ class Bound:
     """Each byte is taken as a token, unless `counted_tokens` is given."""
     image_tokens: int = 0
     """What the images in the body may count beyond their bytes."""
+    sealed_tokens: int = 0
+    """What earlier reasoning, which the body holds encrypted, may count beyond its bytes."""
     counted_tokens: int | None = None
     """The whole input, from the provider's own counter."""
     output_tokens: int | None = None

@@ -34,6 +34,8 @@ class Ask:
     follows_siblings: bool
     refusal: Stop | None
     """A refusal of its capability, which comes after those of the limits."""
+    waits: bool = False
+    """Whether it waits, up to its parent's deadline, for what running children will give back."""
 
 
 class Ledger:
@@ -101,11 +103,27 @@ class Ledger:
         children = 0 if self._per_call and parent is self.total else parent.children
         if children >= limits.max_fan_out:
             raise stops.shape(Refused, "fan_out", limits.max_fan_out, children + 1)
-        if self._slots + self._needs_slot(parent) <= limits.max_concurrency:
+        free = self._slots + self._needs_slot(parent) <= limits.max_concurrency
+        if ask.waits:
+            if ask.refusal or self.clock.now() >= parent.deadline_ns:
+                return True  # To be refused.
+            # Only a parent's own children are sure to end without it.
+            return free and not (parent.running_children and self._all_is_promised(ask))
+        if free:
             return True
         if ask.follows_siblings and parent.running_children:
             return False
         raise stops.shape(Refused, "concurrency", limits.max_concurrency, self._slots + 1)
+
+    def _all_is_promised(self, ask: Ask) -> bool:
+        """Say whether a child lacks only money or iterations that others may not use up."""
+        total = self.total
+        unspent = total.left_nano > 0 and total.iterations < total.allowance_iterations
+        return unspent and (self._nano_for(ask) <= 0 or self.left_iterations <= 0)
+
+    def _nano_for(self, ask: Ask) -> int:
+        # Nothing can stop an unmetered invoker, so it is promised no money that a hold may use.
+        return self.left_nano - (0 if ask.metered else self.total.held_nano)
 
     def _new_account(self, parent: Account, ask: Ask) -> Account:
         limits, now = self.limits, self.clock.now()
@@ -114,8 +132,7 @@ class Ledger:
         if now >= deadline:
             own = now < parent.deadline_ns
             raise stops.deadline(Refused, seconds if own else self._seconds_allowed(parent))
-        # Nothing can stop an unmetered invoker, so it is promised no money that a hold may use.
-        left = self.left_nano - (0 if ask.metered else self.total.held_nano)
+        left = self._nano_for(ask)
         if left <= 0:
             cap = self.total.allowance_nano
             raise stops.money(Refused, "max_total_usd", cap, left, lent=self._lent_nano)

@@ -86,7 +86,8 @@ class Meter:
     def _most_input(self, bound: Bound) -> int:
         if bound.counted_tokens is not None:
             return bound.counted_tokens + TEMPLATE_TOKENS
-        tokens = len(bound.body) + bound.image_tokens + TEMPLATE_TOKENS
+        packed = bound.image_tokens + bound.sealed_tokens
+        tokens = len(bound.body) + packed + TEMPLATE_TOKENS
         earlier = self._pricing.response_tokens.get(bound.follows) if bound.follows else 0
         if bound.hidden or earlier is None:
             return self._window(bound)
@@ -95,7 +96,7 @@ class Meter:
         last, billed = self._last or (None, 0)
         # A provider adds text of its own for tools, which their bytes do not show.
         if last and (last.model, last.tool_count) == (bound.model, bound.tool_count):
-            return min(tokens, billed + bound.image_tokens + _bytes_added(last.body, bound.body))
+            return min(tokens, billed + packed + _bytes_added(last.body, bound.body))
         return tokens
 
     def _window(self, bound: Bound) -> int:

@@ -25,7 +25,7 @@ class Pricing:
     """One for each tree, so that what one child learns of a bill guards the rest."""
 
     def __init__(self, prices: Prices) -> None:
-        self._prices = prices
+        self.prices = prices
         self._markups: dict[tuple[str, str | None], Fraction] = {}
         # What replies showed unasked is the account's setting.
         self._unasked: set[Context] = set()
@@ -34,12 +34,12 @@ class Pricing:
 
     def require(self, kind: type[Stop], model: str, provider: str | None, now: int) -> None:
         """Raise for a model whose calls no cap could hold."""
-        if not self._prices.rate(model, provider, at_ns=now):
+        if not self.prices.rate(model, provider, at_ns=now):
             raise self._unpriced(kind, model, provider)
 
     def context_window(self, bound: Bound) -> int | None:
         """Give the most input that the model takes, if that is known."""
-        return self._prices.context_window(bound.model, bound.provider)
+        return self.prices.context_window(bound.model, bound.provider)
 
     def worst_case(self, bound: Bound, sent: int, now: int) -> Callable[[int], int]:
         """Give the most that `sent` input tokens can cost, as a function of the output cap."""
@@ -49,7 +49,7 @@ class Pricing:
         inputs = ["cache_read", "cache_write", *(f"input_{medium}" for medium in media)]
         inputs += ["cache_write_1h"] if bound.long_cache else []
         outputs = [f"output_{medium}" for medium in _MEDIA]
-        rate = self._prices.dearest(
+        rate = self.prices.dearest(
             bound.model,
             bound.provider,
             at_ns=now,
@@ -71,8 +71,8 @@ class Pricing:
     def unbounded(self, bound: Bound, now: int) -> Iterator[str]:
         """Name each tier or region that may be billed above every rate that is known."""
         for context in self._contexts(bound):
-            rates = [b.rate for b in self._prices.bands(context) if b.holds(now, 0)]
-            plain = self._prices.rate(bound.model, bound.provider, at_ns=now)
+            rates = [b.rate for b in self.prices.bands(context) if b.holds(now, 0)]
+            plain = self.prices.rate(bound.model, bound.provider, at_ns=now)
             if rates and plain and rates[0].certainty not in (None, "at_most", plain.certainty):
                 words = "-".join(filter(None, (context.service_tier, context.region)))
                 yield f"the bill for {bound.model}-{words}, which has no rate of its own"
@@ -110,8 +110,8 @@ class Pricing:
     def _priced(self, bound: Bound, receipt: Receipt, now: int) -> Charge | None:
         model = receipt.model or bound.model
         readings = list(_readings(bound, receipt, receipt.usage)) if receipt.usage else []
-        found = [(self._prices.price(model, each, at_ns=now), each) for each in readings]
-        steps = [self._prices.price(s.model or model, s.usage, at_ns=now) for s in receipt.steps]
+        found = [(self.prices.price(model, each, at_ns=now), each) for each in readings]
+        steps = [self.prices.price(s.model or model, s.usage, at_ns=now) for s in receipt.steps]
         priced = [(price, usage) for price, usage in found if price]
         if not priced or not all(steps):
             return None
@@ -135,7 +135,7 @@ class Pricing:
         self, kind: type[Stop], model: str, provider: str | None, speed: str | None = None
     ) -> Stop:
         reason = (
-            f"The model {self._prices.why_unpriced(model, provider, speed)}, so no cap can hold. "
+            f"The model {self.prices.why_unpriced(model, provider, speed)}, so no cap can hold. "
             "Give its rates in a price file (--prices); 0 is a price."
         )
         return kind("unpriced_model", reason, asked=f"model:{model}", limit="a price")

@@ -1,5 +1,7 @@
 """The names of the built-in tools, and the grants and rules that go with each."""
 
+from collections.abc import Collection
+
 # Each built-in tool, and the `reach:` grant that it needs beside its own `tool:` grant.
 BUILT_IN = {
     "read_file": "files",
@@ -35,3 +37,14 @@ CLAUDE_CODE_TOOLS = {
     "Task": "invoke_agent",
     "Agent": "invoke_agent",
 }
+
+
+def spelled_out(names: Collection[str], mcp_tools: Collection[str]) -> frozenset[str]:
+    """Put a server's tools in place of `mcp__SERVER` or `mcp__SERVER__*`, where it has any."""
+    found: set[str] = set()
+    for name in names:
+        server = name.removesuffix("__*")
+        is_server = server.startswith("mcp__") and server.count("__") == 1
+        own = [tool for tool in mcp_tools if tool.startswith(f"{server}__")] if is_server else []
+        found.update(own or [name])
+    return frozenset(found)

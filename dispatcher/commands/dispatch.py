@@ -1,10 +1,11 @@
 """`shp-trace dispatch`."""
 
+import os
 import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from functools import reduce
 from pathlib import Path
 from typing import Any
@@ -12,8 +13,10 @@ from typing import Any
 import click
 
 from dispatcher.base.limits import Limits
+from dispatcher.base.schema_text import load_schema
 from dispatcher.hosts.config import Config, load_config
 from dispatcher.hosts.tree import Tree
+from dispatcher.models.formats import FORMATS
 from dispatcher.run.result import Result
 from shp_trace.cli.pairs import pairs
 from shp_trace.core.errors import InputError
@@ -24,7 +27,7 @@ from shp_trace.export.live import live_export
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 _FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
-_SETTINGS = "api_base api_key_env model prices events state project principal".split()
+_SETTINGS = "api api_base api_key_env model prices events state project principal".split()
 
 
 def _limit_options(command: Callable[..., Any]) -> Callable[..., Any]:
@@ -44,10 +47,11 @@ def _limit_options(command: Callable[..., Any]) -> Callable[..., Any]:
 @click.argument("definition", type=_FILE)
 @click.argument("prompt")
 @click.option("--events", type=_FILE, help="Append the record here.")
+@click.option("--api", type=click.Choice(list(FORMATS)), help="The wire format.  [default: chat]")
+@click.option("--api-base", metavar="URL", help="[default: OPENAI_BASE_URL or ANTHROPIC_BASE_URL]")
 @click.option(
-    "--api-base", metavar="URL", envvar="OPENAI_BASE_URL", help="An OpenAI-compatible API."
+    "--api-key-env", metavar="NAME", help="[default: OPENAI_API_KEY or ANTHROPIC_API_KEY]"
 )
-@click.option("--api-key-env", metavar="NAME", help="[default: OPENAI_API_KEY]")
 @click.option("--model", metavar="NAME", help="[default: the agent file's]")
 @click.option("--prices", type=_FILE, help="Rates in TOML, tried before those of genai-prices.")
 @click.option("--root", type=_FOLDER, help="DEFINITION must lie under this.  [default: its folder]")
@@ -56,6 +60,7 @@ def _limit_options(command: Callable[..., Any]) -> Callable[..., Any]:
 @click.option("--deny", metavar="RULE", multiple=True, help="Such as 'Read(**/.env)'.")
 @click.option("--tools", metavar="A,B", help="Only these tools; '' for none.")
 @click.option("--allow-delegation", is_flag=True, help="Let the child call invoke_agent.")
+@click.option("--output-schema", type=_FILE, help="A JSON Schema that the answer must fit.")
 @click.option("--task-id", metavar="ID", help="Run at most once; needs --state.")
 @click.option(
     "--parent-id", metavar="ID", default="cli", show_default=True, help="Who owns the task."
@@ -82,16 +87,19 @@ def dispatch(definition: Path, prompt: str, format: str, **options: Any) -> None
         raise InputError("--task-id needs --state FILE, where tasks are kept between runs.")
     prompt = sys.stdin.read() if prompt == "-" else prompt
     tools = options["tools"] and options["tools"].replace(",", " ").split()
+    schema = options["output_schema"] and load_schema(options["output_schema"])
     with live_export() as provider:
         passed = {name: options[name] for name in ("root", "parent_id", "traceparent")}
         tree = Tree.from_config(config, name="dispatch", tracer_provider=provider, **passed)
-        with cancelled_by_signals(tree), tree:
+        # What the config's functions print is no part of the answer.
+        with redirect_stdout(sys.stderr), cancelled_by_signals(tree), tree:
             result = tree.dispatch(
                 definition,
                 prompt,
                 model=options["model"],
                 tools=None if tools is None else list(tools),
                 allow_delegation=options["allow_delegation"],
+                output_schema=schema,
                 task_id=options["task_id"],
             )
         _show(result, format)
@@ -100,8 +108,9 @@ def dispatch(definition: Path, prompt: str, format: str, **options: Any) -> None
 
 
 def with_backend(config: Config) -> Config:
-    """With no backend named, children talk to OpenAI, as its SDK does."""
-    config.api_base = config.api_base or "https://api.openai.com/v1"
+    """With no backend named, children go where the format's own SDK would."""
+    usual = FORMATS[config.api]
+    config.api_base = config.api_base or os.environ.get(usual.base_variable) or usual.base
     return config
 
 
@@ -126,9 +135,6 @@ def cancelled_by_signals(tree: Tree) -> Iterator[None]:
 
 def _config(options: dict[str, Any]) -> Config:
     config = load_config(options["config"]) if options["config"] else Config()
-    source = click.get_current_context().get_parameter_source("api_base")
-    if config.api_base and source is click.core.ParameterSource.ENVIRONMENT:
-        options["api_base"] = None
     for name in _SETTINGS:
         setattr(config, name, options[name] or getattr(config, name))
     config.allow += options["allow"]
@@ -143,7 +149,9 @@ def _show(result: Result, format: str) -> None:
     if format == "json":
         click.echo(to_json(result.to_dict(), indent=2))
         return
-    if result.answer:
+    if result.output is not None:
+        click.echo(to_json(result.output, indent=2))
+    elif result.answer:
         # A model's words must not steer a terminal; a pipe gets them as they are.
         lines = (printable(line.expandtabs()) for line in result.answer.splitlines())
         print("\n".join(lines) if sys.stdout.isatty() else result.answer, flush=True)
@@ -155,5 +163,7 @@ def _show(result: Result, format: str) -> None:
     head = f"{result.agent} {result.outcome}{code}: {work}, {spent}."
     notes = [f"{each.argument} was changed. {each.reason}" for each in result.adjusted]
     notes += [f"The cap could not bind {each}." for each in result.unbounded]
-    for line in filter(None, (head, result.reason, result.message, *notes)):
+    if result.code == "tool":
+        notes.append("A rule grants its tools, as --allow 'Shell(git diff)' does run_command.")
+    for line in filter(None, (head, result.reason, result.message, *notes, *result.notes)):
         click.echo(printable(line), err=True)

@@ -30,7 +30,6 @@ def mcp(config: Path) -> None:
     settings = load_config(config)
     if not (settings.agents or settings.agents_folder):
         raise InputError(f"{config} lists no agents. Add [agents.NAME] or agents_folder.")
-    settings.api_base = settings.api_base or os.environ.get("OPENAI_BASE_URL")
     with live_export() as provider:
         tree = Connection.from_config(
             with_backend(settings), name="mcp", parent_id="mcp", tracer_provider=provider

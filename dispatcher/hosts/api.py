@@ -29,8 +29,10 @@ class Options(ChildOptions, total=False):
     limits: Limits | None
     events: Location | None
     prices: Location | None
-    api_key_env: str
+    api: str
+    api_key_env: str | None
     functions: Iterable[Function] | Mapping[str, Function]
+    mcp_servers: Mapping[str, Mapping[str, Any]] | None
     folder: Location
     state: Location | None
     parent_id: str | None

@@ -68,6 +68,8 @@ class Arguments(_Strict):
     """false, or a budget of reasoning tokens."""
     max_steps: Annotated[int, Field(ge=1)] | None = None
     """The most model requests that the child may make."""
+    output_schema: dict[str, Any] | None = None
+    """A JSON Schema that the answer must fit. The reply then has its value, as output."""
     project_id: Uuid | None = None
     """Another project from list_agents. Default: yours."""
     runtime_target_kind: Literal["main_branch", "environment", "preview_branch"] | None = None

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import tomllib
+from collections.abc import Collection
 from decimal import Decimal
 from hashlib import sha256
 from pathlib import Path
@@ -13,6 +14,7 @@ from typing import Annotated, Any
 from pydantic import (
     AfterValidator,
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     PrivateAttr,
@@ -24,6 +26,9 @@ from pydantic import (
 from dispatcher.base.limits import Limits
 from dispatcher.capability.grants import ANY, Capability
 from dispatcher.capability.names import BUILT_IN, FOR_RULE_KIND
+from dispatcher.hosts.imports import Reference, ToolName, by_name, import_function
+from dispatcher.models.formats import format_named
+from dispatcher.tools.mcp.settings import Server, ServerName
 from shp_trace.core.errors import InputError
 from shp_trace.core.redaction import RedactionPolicy
 from shp_trace.core.tool_policy import ToolPolicy
@@ -81,8 +86,9 @@ class Grants(_Table):
 class Config(_Table):
     """`docs/config.md` describes each key."""
 
+    api: str = "chat"
     api_base: str | None = None
-    api_key_env: str = "OPENAI_API_KEY"
+    api_key_env: str | None = None
     model: str | None = None
     prices: Place | None = None
     events: Place | None = None
@@ -99,6 +105,8 @@ class Config(_Table):
     redact_env: list[str] = []
     limits: dict[str, Any] = {}
     grants: Grants = Field(default_factory=Grants)
+    functions: Annotated[dict[ToolName, Reference], BeforeValidator(by_name)] = {}
+    mcp_servers: dict[ServerName, Server] = {}
     default_agent: str | None = None
     agents: dict[Annotated[str, StringConstraints(pattern=AGENT_ID)], Agent] = {}
     agents_folder: Path | None = None
@@ -140,14 +148,20 @@ class Config(_Table):
     def settings(self, options: dict[str, Any]) -> dict[str, Any]:
         """Give the arguments of a `Tree`: these settings, but for those in `options`."""
         names = "api_key_env model prices events state project principal labels include_content"
-        settings = {name: getattr(self, name) for name in names.split()} | options
+        settings = {name: getattr(self, name) for name in ("api", *names.split())} | options
+        if "functions" not in options:
+            named = self.functions.items()
+            settings["functions"] = {name: import_function(each, self.home) for name, each in named}
+        servers = {name: each.beside(self.home) for name, each in self.mcp_servers.items()}
+        settings.setdefault("mcp_servers", servers)
         if (project := str(settings["project"]).lower()) in self.projects:
             settings["project"] = project
             settings.setdefault("folder", self.folder or self.projects[project].folder)
         folder = Path(settings.setdefault("folder", self.folder or ".")).resolve()
         settings["limits"] = settings.get("limits") or self.checked_limits()
         if not settings.get("capability"):
-            settings["capability"] = self._capability(folder, bool(settings.get("functions")))
+            own = {ANY} if options.get("functions") else set(settings["functions"])
+            settings["capability"] = self._capability(folder, own, settings["mcp_servers"] or ())
         return settings
 
     def checked_limits(self) -> Limits:
@@ -156,8 +170,10 @@ class Config(_Table):
             raise InputError(f"There is no limit {unknown[0]}. Choose from {known}.")
         return Limits(**self.limits)
 
-    def _capability(self, folder: Path, has_functions: bool) -> Capability:
-        """Give reading of the working folder, and what each allowed rule needs."""
+    def _capability(
+        self, folder: Path, functions: set[str], servers: Collection[str]
+    ) -> Capability:
+        """Give reading of the working folder, what each allow needs, and the host's tools."""
         grants = self.grants
         projects = frozenset(self.projects) if grants.projects is None else grants.projects
         targets = {
@@ -167,14 +183,18 @@ class Config(_Table):
             if grants.targets is None or name in grants.targets
         }
         rules = ["Read(**)", *self.allow, *(f"!{rule.strip().lstrip('!')}" for rule in self.deny)]
+        if not (self.profile or any(rule.strip().lower().startswith("mcp") for rule in self.allow)):
+            # A deny alone would otherwise shut every tool of every server.
+            rules += [f"Mcp({server})" for server in servers]
         # A relative rule means the same in every folder that a child can work in.
         layers = [ToolPolicy(rules, base=base) for base in (folder, *targets.values())]
         policy = ToolPolicy([rule for each in layers for rule in each.rules], profile=self.profile)
         kinds = {rule.partition("(")[0] for rule in policy.rules}
         tools = {tool for kind in kinds for tool in FOR_RULE_KIND.get(kind, ())}
-        reach = {BUILT_IN[tool] for tool in tools} | {"user_tools"}
+        reach = {BUILT_IN[tool] for tool in tools} | {"user_tools", *(["mcp"] if servers else [])}
+        tools |= functions | {f"mcp__{server}" for server in servers}
         return Capability(
-            tools=({ANY} if has_functions else tools) if grants.tools is None else grants.tools,
+            tools=({ANY} if ANY in tools else tools) if grants.tools is None else grants.tools,
             reach=reach | ({"private_network"} if grants.private_network else set()),
             models=grants.models,
             projects=projects,
@@ -211,6 +231,7 @@ def load_config(path: str | os.PathLike[str]) -> Config:
 
 
 def _check_names(config: Config) -> None:
+    format_named(config.api)
     config.checked_limits()
     folder, roots = config.agents_folder, (config.home, *config.targets.values())
     if folder and not any((root / folder).is_dir() for root in roots):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
@@ -129,6 +130,7 @@ class DelegationTools:
             model=asked.model,
             thinking=asked.thinking and min(asked.thinking, MAX_AMOUNT),
             max_iterations=asked.max_steps and min(asked.max_steps, MAX_AMOUNT),
+            output_schema=asked.output_schema,
             description=asked.description,
             context=asked.context,
             evidence_refs=[ref.model_dump(exclude_none=True) for ref in asked.evidence_refs],
@@ -222,6 +224,8 @@ class DelegationTools:
         lists = [m for m in (agent.models, definition.models) if m is not None and ANY not in m]
         limited = {"tools": definition.tools, "models": lists[0] & lists[-1] if lists else None}
         said = {"id": agent_id, "name": definition.name, "description": definition.description}
+        if definition.output_schema:
+            said["output_schema"] = json.loads(definition.output_schema.text)
         return said | {key: sorted(names) for key, names in limited.items() if names is not None}
 
 

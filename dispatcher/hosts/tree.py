@@ -19,7 +19,8 @@ from dispatcher.base.threads import off_loop
 from dispatcher.budget.ledger import Ledger
 from dispatcher.budget.pricing import Pricing
 from dispatcher.capability.grants import DELEGATION_TOOLS, Capability
-from dispatcher.capability.names import BUILT_IN
+from dispatcher.capability.names import BUILT_IN, spelled_out
+from dispatcher.models.formats import format_named
 from dispatcher.recording.recorder import MAX_TEXT_CHARS, Author, RecordedSpan, Recorder
 from dispatcher.recording.tasks import TaskStore
 from dispatcher.run.request import Location, Parent
@@ -32,6 +33,8 @@ from shp_trace.otel.live import LiveTracer, parse_traceparent
 
 if TYPE_CHECKING:
     from dispatcher.hosts.config import Config
+    from dispatcher.tools.mcp.servers import Servers
+    from dispatcher.tools.tool import Tool
 
 MAX_LABELS = 256
 
@@ -56,8 +59,10 @@ class Tree(Parent):
         events: Location | None = None,
         prices: Location | None = None,
         model: str | None = None,
-        api_key_env: str = "OPENAI_API_KEY",
+        api: str = "chat",
+        api_key_env: str | None = None,
         functions: Iterable[Function] | Mapping[str, Function] = (),
+        mcp_servers: Mapping[str, Mapping[str, Any]] | None = None,
         folder: Location = ".",
         root: Location | None = None,
         state: Location | None = None,
@@ -73,7 +78,7 @@ class Tree(Parent):
     ) -> None:
         self.name, self.model, self.project = name, model, project
         self.folder = Path(folder).resolve()
-        self.capability = capability or Capability.read_only(self.folder)
+        self.capability = capability or _usual_capability(self.folder, bool(mcp_servers))
         self.limits = limits or Limits()
         if not isinstance(self.limits, Limits) or not isinstance(self.capability, Capability):
             raise InputError("Give limits as Limits, and capability as a Capability.")
@@ -85,7 +90,9 @@ class Tree(Parent):
         self._tracer = LiveTracer(
             tracer_provider, usage=span_usage, include_content=include_content
         )
-        self._scope = ExitStack()
+        self._scope, self._running = ExitStack(), ExitStack()
+        self._servers = _mcp_servers(mcp_servers) if mcp_servers else None
+        key_variable = format_named(api).key_variable
         self._stream = (events, include_content)
         self._settings = partial(
             TreeState,
@@ -93,7 +100,8 @@ class Tree(Parent):
             turn=_turn,
             delegation=self._delegation,
             functions=_functions(functions),
-            api_key_env=api_key_env,
+            api=api,
+            api_key_env=api_key_env or key_variable,
             principal=principal,
             root=None if root is None else Path(root).resolve(),
             task_store=None if state is None else TaskStore(state),
@@ -163,11 +171,22 @@ class Tree(Parent):
     def _start(self) -> None:
         if "agent_state" in vars(self):
             raise InputError("A tree runs once. Make another.")
+        with ExitStack() as running:
+            # First, so that a slow start takes none of the tree's time.
+            servers, stopped = self._servers, self.cancellation.is_set
+            mcp_tools = running.enter_context(servers.running(stopped)) if servers else {}
+            if mcp_tools:
+                tools = spelled_out(self.capability.tools, mcp_tools)
+                self.capability = self.capability.narrow(tools=tools)
+            self._open_root(mcp_tools)
+            self._running = running.pop_all()
+
+    def _open_root(self, mcp_tools: Mapping[str, Tool]) -> None:
         ledger = Ledger(self.limits, self.cancellation, self._per_call)
         author, (events, content) = Author(self.run_id, self.capability.redaction), self._stream
         recorder = Recorder(events, self._tracer, ledger.clock, author, content)
         root = AgentState(
-            tree=self._settings(ledger=ledger, recorder=recorder),
+            tree=self._settings(ledger=ledger, recorder=recorder, mcp_tools=mcp_tools),
             account=ledger.total,
             author=author,
             capability=self.capability,
@@ -216,7 +235,8 @@ class Tree(Parent):
             self.agent_state.tree.ledger.close(self.agent_state.account)
             raise
         finally:
-            self._write_final(error)
+            with self._running:
+                self._write_final(error)
 
     def _closing(self, error: BaseException | None) -> dict[str, Any]:
         tree = self.agent_state.tree
@@ -243,6 +263,19 @@ def _turn(child: ChildState) -> str:
     from dispatcher.hosts.turn import run_turn  # A child with its own invoker needs no HTTP.
 
     return run_turn(child)
+
+
+def _usual_capability(folder: Path, has_servers: bool) -> Capability:
+    reading = Capability.read_only(folder)
+    return reading.narrow(reach={*reading.reach, "mcp"}) if has_servers else reading
+
+
+def _mcp_servers(given: Mapping[str, object]) -> Servers:
+    try:
+        from dispatcher.tools.mcp.servers import Servers
+    except ImportError as error:
+        raise InputError("MCP servers need an extra: pip install 'shp-trace[mcp]'.") from error
+    return Servers(given)
 
 
 def _labels(labels: Mapping[str, str]) -> dict[str, str]:

@@ -1,16 +1,20 @@
 """What a wire format must do, and the neutral forms that it translates to and from."""
 
+import json
 import secrets
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
+from dispatcher.base.errors import Stop
 from dispatcher.budget.calls import Bound, Receipt
 
 Json = dict[str, Any]
 
 # How a step can end. Any other word is the provider's own, and fails the child.
 FINISHED, CUT_SHORT, FILTERED = "stop", "length", "content_filter"
+NATIVE = "native"
+"""The key under which a message keeps `Step.native`."""
 
 
 class Response(NamedTuple):
@@ -45,13 +49,21 @@ class Step:
     calls: list[AskedCall]
     ending: str
     echo: Json = field(default_factory=dict)
+    native: list[Json] | None = None
+    """The reply in the format's own parts, to go back as they came, since some are signed."""
 
 
 class ModelApi(Protocol):
     """One wire format at one backend. A relay needs the first four methods; the turn needs all."""
 
     path: str
-    """Where requests go, below the backend's address."""
+    """Where requests go, below `address`."""
+    address: str
+    needs_key: bool
+    least_thinking: int
+    """The smallest budget of thinking that the format takes."""
+    thinking_caveat: str | None
+    """Why `thinking` is no longer sent as a budget, once a rejection has changed that."""
 
     def bound(self, body: Json) -> Bound:
         """Give the model, the most input and output, and what cannot be bounded."""
@@ -81,6 +93,25 @@ class ModelApi(Protocol):
 def new_call_id() -> str:
     """Make an id for a tool call that came without one."""
     return f"call_{secrets.token_hex(8)}"
+
+
+def unique_id(given: object, taken: Container[str]) -> str:
+    """Give a call's own id, unless it has none or shares it with another of its step."""
+    return given if isinstance(given, str) and given and given not in taken else new_call_id()
+
+
+def effort_of(budget: int) -> str:
+    """Give the effort that stands for a budget of thinking."""
+    if not budget:
+        return "none"
+    return "low" if budget <= 1024 else "medium" if budget <= 8192 else "high"
+
+
+def no_reply(error: object, expected: str) -> Stop:
+    """Word the stop for a body that is not the model's reply."""
+    what = "holds an error" if error else f"is not {expected}"
+    said = json.dumps(error) if error else None
+    return Stop("model_reply", f"The backend's reply {what}.", message=said)
 
 
 def part(value: Any, *path: str | int) -> Any:

@@ -1,12 +1,10 @@
 """OpenAI's chat completions, for servers that keep to the format only roughly."""
 
-import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from urllib.parse import urlsplit
 
-from dispatcher.base.errors import Stop
 from dispatcher.budget.calls import Bound, Receipt
 from dispatcher.models.api import (
     FINISHED,
@@ -15,8 +13,10 @@ from dispatcher.models.api import (
     Json,
     Response,
     Step,
-    new_call_id,
+    effort_of,
+    no_reply,
     part,
+    unique_id,
 )
 from dispatcher.models.bounds import CAP_FIELDS, bound_of, provider_of
 from dispatcher.models.receipts import read_reply
@@ -35,13 +35,23 @@ def needs_key(backend: str) -> bool:
     return bool(_OPENAI_HOSTS.fullmatch(urlsplit(backend).hostname or ""))
 
 
+def openai_headers(key: str) -> dict[str, str]:
+    """Give the headers that OpenAI's SDK would send."""
+    given = {name: os.environ.get(variable) for name, variable in _ACCOUNT_HEADERS.items()}
+    given["Authorization"] = key and f"Bearer {key}"
+    return {name: value for name, value in given.items() if value}
+
+
 class ChatApi:
     """A `ModelApi` and a `Wire`. Servers disagree, so it learns from their rejections."""
 
     path = "/chat/completions"
+    least_thinking = 1
+    thinking_caveat: str | None = None
 
     def __init__(self, backend: str) -> None:
         self._provider, is_openai = provider_of(backend), needs_key(backend)
+        self.address, self.needs_key = backend, is_openai
         # OpenAI rejects the old name for some models, and both names together. Ollama and others
         # silently ignore the new one, which would void the hold; a rejection at least is seen.
         self._cap_field = "max_completion_tokens" if is_openai else "max_tokens"
@@ -91,9 +101,7 @@ class ChatApi:
         return (Answer(word(each.get("tool_call_id"))) for each in results)
 
     def headers(self, key: str) -> dict[str, str]:
-        given = {name: os.environ.get(variable) for name, variable in _ACCOUNT_HEADERS.items()}
-        given["Authorization"] = key and f"Bearer {key}"
-        return {name: value for name, value in given.items() if value}
+        return openai_headers(key)
 
     def encode(self, conversation: Conversation, tools: Sequence[Json]) -> Json:
         model, messages, thinking = conversation
@@ -105,14 +113,11 @@ class ChatApi:
         choice = an_object(part(reply, "choices", 0))
         error = reply.get("error") or choice.get("error")
         if error or not isinstance(message := choice.get("message"), dict):
-            what = "holds an error" if error else "is not a chat completion"
-            said = json.dumps(error) if error else None
-            raise Stop("model_reply", f"The backend's reply {what}.", message=said)
+            raise no_reply(error, "a chat completion")
         asked = message.get("tool_calls") or []
         calls: dict[str, AskedCall] = {}
         for call in map(an_object, asked if isinstance(asked, list) else [asked]):
-            given, function = call.get("id"), an_object(call.get("function"))
-            id = given if isinstance(given, str) and given not in ("", *calls) else new_call_id()
+            id, function = unique_id(call.get("id"), calls), an_object(call.get("function"))
             name = str(function.get("name") or "unnamed")
             calls[id] = AskedCall(id, name, function.get("arguments"), _echo(call))
         ending = str(choice.get("finish_reason") or "none")
@@ -137,8 +142,7 @@ class ChatApi:
         if self._provider == "anthropic":
             on = {"type": "enabled", "budget_tokens": budget}
             return {"thinking": on if budget else {"type": "disabled"}}
-        effort = "low" if budget <= 1024 else "medium" if budget <= 8192 else "high"
-        fields: Json = {"reasoning_effort": effort if budget else "none"}
+        fields: Json = {"reasoning_effort": effort_of(budget)}
         if self._local_fields:
             fields["chat_template_kwargs"] = {"enable_thinking": bool(budget)}
             fields |= dict.fromkeys(_LOCAL_BUDGETS if budget else (), budget)

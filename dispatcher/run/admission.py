@@ -11,9 +11,11 @@ from dispatcher.base.cancellation import Cancellation
 from dispatcher.base.definition import Definition
 from dispatcher.base.errors import Cancelled, Refused
 from dispatcher.base.limits import cap_nano
+from dispatcher.base.output import OutputSchema
 from dispatcher.budget import stops
 from dispatcher.budget.account import Account
 from dispatcher.budget.ledger import Ask
+from dispatcher.capability.claude_code import scope_control
 from dispatcher.capability.grants import ANY, Capability
 from dispatcher.capability.subset import attenuate, require
 from dispatcher.models.bounds import provider_of
@@ -22,6 +24,7 @@ from dispatcher.recording.tasks import Claim, Key
 from dispatcher.run.handoff import resolve_evidence
 from dispatcher.run.order import Order, Placement
 from dispatcher.run.state import AgentState, ChildState
+from dispatcher.run.translation import Translation
 from shp_trace.core.redaction import RedactionPolicy
 
 
@@ -38,14 +41,19 @@ class Applicant:
     cancellation: Cancellation
     span_context: Context
 
+    @property
+    def output_schema(self) -> OutputSchema | None:
+        return self.order.output_schema or self.definition.output_schema
+
 
 def admit(child: Applicant) -> ChildState:
     """Check the limits and then the capability, and give the state, or raise the refusal."""
     parent, order, ledger = child.parent, child.order, child.parent.tree.ledger
-    model = order.model or child.definition.model or parent.model
+    names = Translation(parent, built_in_turn=order.invoker is None)
+    model = names.model(order.model or child.definition.model)
     capability, refusal = parent.capability, None
     try:
-        capability = _capability(child, model)
+        capability = _capability(child, model, names)
     except Refused as error:
         refusal = error
     ask = Ask(
@@ -56,15 +64,30 @@ def admit(child: Applicant) -> ChildState:
         order.metered or order.invoker is None,
         child.placement.follows_siblings,
         refusal,
+        bool(order.wait),
     )
-    account = ledger.admit(parent.account, ask)
+    account = _account(parent, ask)
     try:
-        return _state(child, account, capability, model)
+        state = _state(child, account, capability, model)
     except BaseException:
         if account.lent:
             ledger.repay(account, 0, 0, 0)
         ledger.release(account)
         raise
+    state.notes = names.notes
+    return state
+
+
+def _account(parent: AgentState, ask: Ask) -> Account:
+    ledger = parent.tree.ledger
+    if not ask.waits or ask.refusal:
+        return ledger.admit(parent.account, ask)
+
+    def gave_up() -> bool:
+        return ask.cancellation.is_set() or parent.seconds_left <= 0
+
+    with parent.queue.turn(gave_up):
+        return ledger.admit(parent.account, ask)
 
 
 def _state(
@@ -87,6 +110,7 @@ def _state(
         definition=child.definition,
         order=order,
         placement=placement,
+        output_schema=child.output_schema,
         thinking=child.definition.thinking if order.thinking is None else int(order.thinking),
     )
     state.prompt = state.redact(child.prompt)
@@ -104,16 +128,26 @@ def _state(
     return state
 
 
-def _capability(child: Applicant, model: str | None) -> Capability:
-    order, placement, definition = child.order, child.placement, child.definition
-    if placement.models is not None and ANY not in placement.models:
-        listed = definition.models
-        both = placement.models if listed is None or ANY in listed else placement.models & listed
-        definition = replace(definition, models=both)
-    tools = None if order.tools is None else frozenset(order.tools)
-    built_in_turn, functions = order.invoker is None, frozenset(child.parent.tree.functions)
-    asked = (order.capability, tools, bool(order.allow_delegation))
-    capability = attenuate(child.parent.capability, definition, *asked, functions, built_in_turn)
+def _attenuated(child: Applicant, names: Translation) -> Capability:
+    order, tree, definition = child.order, child.parent.tree, names.definition(child.definition)
+    models, offered = names.models(definition.models), names.models(child.placement.models)
+    if offered is not None and ANY not in offered:
+        models = offered if models is None or ANY in models else offered & models
+    if models != definition.models:
+        definition = replace(definition, models=models)
+    narrowed, tools = order.capability, None if order.tools is None else names.tools(order.tools)
+    if narrowed and tree.mcp_tools:
+        narrowed = replace(narrowed, tools=names.tools(narrowed.tools))
+    asked = (narrowed, tools, bool(order.allow_delegation))
+    known, built_in_turn = frozenset((*tree.functions, *tree.mcp_tools)), order.invoker is None
+    capability = attenuate(child.parent.capability, definition, *asked, known, built_in_turn)
+    control = scope_control(definition)
+    return capability.narrow(control=control) if control else capability
+
+
+def _capability(child: Applicant, model: str | None, names: Translation) -> Capability:
+    order, placement, built_in_turn = child.order, child.placement, child.order.invoker is None
+    capability = _attenuated(child, names)
     require(capability, "model", model)
     require(capability, "project", placement.project)
     require(capability, "target", placement.target)
@@ -140,6 +174,8 @@ def claim_task(child: Applicant) -> tuple[Claim, Callable[[], None]]:
         *(None if order.tools is None else sorted(order.tools), order.allow_delegation),
         *(order.model, order.thinking, order.max_iterations, order.max_usd),
         *(placement.target, placement.source_target),
+        # Only if given, so that a task without one keeps the hash that it was stored under.
+        *([order.output_schema.text] if order.output_schema else []),
     ]
     seconds = tree.ledger.limits.max_duration_sec
     give_up = min(parent.account.deadline_ns, tree.ledger.clock.now() + seconds * 10**9)

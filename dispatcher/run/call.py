@@ -34,14 +34,17 @@ class ModelCall:
         retry: bool = False,
         least_tokens: int = MIN_OUTPUT_TOKENS,
         count: Callable[[], int | None] | None = None,
+        counts_early: bool = False,
         described: Mapping[str, Any] | None = None,
         own_loop: bool = False,
     ) -> None:
-        """`count` asks the provider's counter. `described` adds to the request's record.
+        """`count` asks the provider's counter: before a refusal, or with `counts_early` before
+        the output cap is lowered. `described` adds to the request's record.
 
         On our `own_loop`, a write may block, so only a wait takes a thread.
         """
         self._own_loop = own_loop
+        self._least_uncounted = most_tokens if count and counts_early else least_tokens
         self._count, self._described = count, dict(described or {})
         self._agent, self._bound, self._least = agent, bound, least_tokens
         self._retry = retry and agent.iteration is not None
@@ -123,15 +126,14 @@ class ModelCall:
         """Bytes are far more than tokens, so the input is counted before it is refused."""
         hold = partial(self._agent.meter.hold, retry=self._retry, least_tokens=self._least)
         try:
-            return hold(self._bound, self.max_output_tokens, self._check, wait=wait)
+            uncounted = partial(hold, least_tokens=self._least_uncounted, wait=wait)
+            return uncounted(self._bound, self.max_output_tokens, self._check)
         except Stop as stop:
             if not self._count or stop.code not in ("budget_usd", "unbounded_input"):
                 raise
             if not wait:
                 raise WouldWait from None
-            if not (tokens := self._count()):
-                raise
-        self._bound = replace(self._bound, counted_tokens=tokens)
+        self._bound = replace(self._bound, counted_tokens=self._count())
         return hold(self._bound, self.max_output_tokens, self._check)
 
     def _check(self) -> int:

@@ -19,11 +19,13 @@ from dispatcher.recording.tasks import Claim
 from dispatcher.run.admission import Applicant, admit, claim_task
 from dispatcher.run.ending import (
     Ending,
+    completion,
     ending_of,
     never_started,
     record_end,
     record_start,
     replay_of,
+    to_store,
 )
 from dispatcher.run.order import Order, Placement
 from dispatcher.run.result import Result, reply_fields
@@ -65,7 +67,7 @@ class Child:
         ending = None
         try:
             if state := self.open():
-                ending = Ending("completed", answer=_answer(self._invoke(state, facade)))
+                ending = completion(self._invoke(state, facade), state)
         except BaseException as error:
             ending = self._stopped_by(error)
             if not ending or not isinstance(error, Exception):
@@ -80,7 +82,8 @@ class Child:
         ending = None
         try:
             if state := await off_loop(self.open, self._cancellation.set):
-                ending = Ending("completed", answer=_answer(await self._ainvoke(state, facade)))
+                end = partial(completion, await self._ainvoke(state, facade), state)
+                ending = await off_loop(end) if state.output_schema else end()
         except BaseException as error:
             ending = self._stopped_by(error)
             if not ending or not isinstance(error, Exception):
@@ -113,7 +116,7 @@ class Child:
             if self._order.task_id:
                 self._claim, check = claim_task(child)
                 if earlier := self._claim.wait(check):
-                    self.result = never_started(child, replay_of(earlier))
+                    self.result = never_started(child, replay_of(earlier, child.output_schema))
                     return None
             self.state = admit(child)
         except Stop as stop:
@@ -189,14 +192,7 @@ class Child:
         finally:
             self._tree.ledger.release(state.account)
         if self._claim:
-            kept = {"outcome": result.outcome, "code": result.code, "reason": result.reason}
-            self._claim.finish(kept | {"answer": state.redact(result.answer)})
-
-
-def _answer(value: object) -> str:
-    if not isinstance(value, str | None):
-        raise TypeError(f"An invoker gives its answer as text, not as {type(value).__name__}.")
-    return value or ""
+            self._claim.finish(to_store(result, state))
 
 
 def _see_out(awaitable: Awaitable[Any]) -> Any:

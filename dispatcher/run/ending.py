@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import asyncio
+import json
 from dataclasses import dataclass, replace
 from typing import Any
 
-from dispatcher.base.errors import Stop
+from dispatcher.base.errors import Refused, Stop
+from dispatcher.base.output import Misfit, OutputSchema
 from dispatcher.recording.recorder import Author, RecordedSpan
 from dispatcher.recording.tasks import Earlier
 from dispatcher.run.admission import Applicant
@@ -31,6 +33,7 @@ class Ending:
     error: BaseException | None = None
     replay_of: str | None = None
     original_outcome: str | None = None
+    output: Any = None
 
     @classmethod
     def of(cls, stop: Stop) -> Ending:
@@ -53,12 +56,47 @@ def ending_of(error: BaseException, state: ChildState) -> Ending:
     return replace(ending, answer=str(state.partial_answer))
 
 
-def replay_of(earlier: Earlier) -> Ending:
+def completion(value: object, state: ChildState) -> Ending:
+    """Give the ending of a child whose invoker has returned, or raise if that is no answer."""
+    if not isinstance(value, str | None):
+        if not state.output_schema:
+            raise TypeError(f"An invoker gives its answer as text, not as {type(value).__name__}.")
+        value = json.dumps(value, ensure_ascii=False, default=_plain)
+    answer = value or ""
+    if misfit := state.misfit(answer):
+        state.partial_answer = answer
+        raise misfit
+    return Ending("completed", answer=answer, output=state.checked and state.checked[1].typed)
+
+
+def _plain(value: object) -> Any:
+    from pydantic_core import to_jsonable_python
+
+    return to_jsonable_python(value, by_alias=True)
+
+
+def to_store(result: Result, state: ChildState) -> dict[str, Any]:
+    """Give what a task keeps of its result, for `replay_of`."""
+    kept: dict[str, Any] = {"outcome": result.outcome, "code": result.code, "reason": result.reason}
+    if result.completed and state.checked and state.output_schema:
+        kept |= {"output": state.redact(state.checked[1].plain), "schema": state.output_schema.text}
+    return kept | {"answer": state.redact(result.answer)}
+
+
+def replay_of(earlier: Earlier, schema: OutputSchema | None) -> Ending:
     """Give the ending of a task that has been run."""
     if (stored := earlier.result) is None:
         reason = "The process that ran this task died. It is not run again: use a new task id."
         return Ending("failed", "interrupted", reason, replay_of=earlier.run_id)
     told = {name: stored[name] for name in ("code", "reason", "answer")}
+    told["output"] = stored.get("output")
+    if schema and stored["outcome"] == "completed":
+        try:
+            told["output"] = schema.restored(stored).typed
+        except Misfit as misfit:
+            reason = "The task's stored answer does not fit this schema. Use another task id."
+            limit = "its first answer"
+            raise Refused("task_changed", reason, limit=limit, message=misfit.faults) from None
     return Ending("replayed", **told, replay_of=earlier.run_id, original_outcome=stored["outcome"])
 
 
@@ -150,6 +188,7 @@ def record_end(child: Applicant, state: ChildState, ending: Ending) -> Result:
         iterations=account.iterations,
         tool_calls=state.tool_calls,
         adjusted=tuple(state.adjusted.values()),
+        notes=tuple(state.notes),
         unbounded=tuple(sorted(state.meter.unbounded)),
     )
 
@@ -195,6 +234,7 @@ def _result(
     total, redact = child.parent.tree.ledger.total, author.redaction.redact
     return Result(
         answer=ending.answer,
+        output=ending.output,
         outcome=ending.outcome,
         code=ending.code,
         reason=ending.reason and redact(ending.reason),

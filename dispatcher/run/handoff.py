@@ -5,12 +5,15 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from dispatcher.models.api import NATIVE
 from dispatcher.recording.recorder import MAX_TEXT_CHARS
 
 Message = Mapping[str, Any]
 
 EVIDENCE_KEYS = ("id", "run_id", "message_id", "tool_call_id", "result_path", "label", "summary")
 _NOWHERE = object()
+# A child would take a message's id for one of its own, and can make nothing of signed blocks.
+_OWN = ("id", NATIVE)
 
 
 def resolve_evidence(
@@ -118,9 +121,8 @@ def first_messages(
 ) -> list[dict[str, Any]]:
     """Give the chat messages that start a child's turn, from parts that are already redacted."""
     # As data, since the caller's last step has tool calls that nothing has answered yet.
-    # Without the messages' ids, which the child would take for those of its own.
     spoken = (message for message in conversation if message.get("role") != "system")
-    said = [{key: value for key, value in each.items() if key != "id"} for each in spoken]
+    said = [{key: value for key, value in each.items() if key not in _OWN} for each in spoken]
     parts = {"The caller's conversation so far": said, "Context": context, "Evidence": evidence}
     sections = [
         f"{title} (JSON):\n{json.dumps(value, ensure_ascii=False, default=str)}"

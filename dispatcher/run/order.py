@@ -12,6 +12,7 @@ from typing import Any
 
 from dispatcher.base.cancellation import Token
 from dispatcher.base.limits import Amount, amount, count
+from dispatcher.base.output import OutputSchema
 from dispatcher.capability.grants import Capability, names
 from shp_trace.core.errors import InputError
 
@@ -34,6 +35,9 @@ class Order:
     max_usd: Amount | None = None
     max_iterations: int | None = None
     max_duration_sec: float | None = None
+    wait: bool = False
+    output_schema: Any = None
+    """Given as a JSON Schema or a pydantic model, and kept as an `OutputSchema`."""
     description: str | None = None
     context: Mapping[str, Any] | None = None
     evidence_refs: Sequence[Mapping[str, str]] = ()
@@ -62,6 +66,8 @@ class Order:
             count("thinking", self.thinking)
         if len(self.evidence_refs) > MAX_EVIDENCE_REFS:
             raise InputError(f"A dispatch takes up to {MAX_EVIDENCE_REFS:,} evidence refs.")
+        if not isinstance(self.output_schema, OutputSchema | None):
+            self.output_schema = OutputSchema(self.output_schema)
         self._check_task()
 
     def _check_task(self) -> None:

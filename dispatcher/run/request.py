@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import json
 import math
 import os
-from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
@@ -23,10 +24,13 @@ from shp_trace.core.errors import InputError
 from shp_trace.core.money import NANO_PER_USD, to_usd
 
 if TYPE_CHECKING:
+    from pydantic import BaseModel
+
     from dispatcher.tools.gate import Gate
 
 Location = str | os.PathLike[str]
-Invoker = Callable[["Request"], str | Awaitable[str | None] | None]
+Invoker = Callable[["Request"], Any]
+"""Gives the answer as text or, under an output schema, as a value. It may be async."""
 
 
 class ChildOptions(TypedDict, total=False):
@@ -42,6 +46,8 @@ class ChildOptions(TypedDict, total=False):
     max_usd: Amount | None
     max_iterations: int | None
     max_duration_sec: float | None
+    wait: bool
+    output_schema: Mapping[str, Any] | type[BaseModel] | None
     description: str | None
     context: Mapping[str, Any] | None
     evidence_refs: Sequence[Mapping[str, str]]
@@ -137,6 +143,17 @@ class Request(Parent):
     @property
     def seconds_left(self) -> float:
         return self.agent_state.seconds_left
+
+    @property
+    def output_schema(self) -> dict[str, Any] | None:
+        """The JSON Schema that the answer must fit, if there is one."""
+        schema = self.agent_state.output_schema
+        return json.loads(schema.text) if schema else None
+
+    def output_fault(self, answer: str) -> str | None:
+        """Say why an answer does not fit the output schema, in words to send back to a model."""
+        misfit = self.agent_state.misfit(answer)
+        return self.redact(misfit.correction) if misfit else None
 
     def redact(self, value: Any) -> Any:
         """Redact text, or each text in a JSON-like value, before it goes to a model."""

@@ -6,9 +6,11 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any, NamedTuple
 
+from dispatcher.base.output import as_json
+
 
 class Adjustment(NamedTuple):
-    """A setting that was lowered, or dropped (`used` is None)."""
+    """A setting that was changed, or dropped (`used` is None)."""
 
     argument: str
     asked: int | None
@@ -21,6 +23,8 @@ class Result:
     """How one dispatch ended. Costs and counts are the child's own, without its descendants'."""
 
     answer: str = ""
+    output: Any = field(default=None, hash=False)
+    """The answer's value, checked against the output schema. A model's instance, for a model."""
     outcome: str
     code: str | None = None
     reason: str | None = None
@@ -48,6 +52,8 @@ class Result:
     original_outcome: str | None = None
     """On a replay, how the task's one run ended."""
     adjusted: tuple[Adjustment, ...] = ()
+    notes: tuple[str, ...] = ()
+    """What was left out of its agent file, or taken for something else."""
     unbounded: tuple[str, ...] = ()
     """What the cap could not bind, in this child or below it. It was charged in full."""
     message: str | None = None
@@ -77,6 +83,8 @@ class Result:
         where = {"path": self.definition_path, "hash": self.definition_hash}
         return {
             **these("answer outcome refused cancelled code reason message depth original_outcome"),
+            "output": as_json(self.output),
+            "notes": list(self.notes),
             "adjusted": [each._asdict() for each in self.adjusted],
             "unbounded": list(self.unbounded),
             "definition": {"name": self.agent, **where},
@@ -103,4 +111,7 @@ def reply_fields(result: Result) -> dict[str, Any]:
     names = "outcome original_outcome code reason answer agent run_id replay_of iterations cost_usd"
     told = {name: value for name in names.split() if (value := getattr(result, name)) is not None}
     rare = {"unknown_usd": result.unknown_usd, "unbounded": list(result.unbounded)}
+    rare["notes"] = list(result.notes)
+    if result.output is not None:
+        told["output"] = as_json(result.output)
     return told | {name: value for name, value in rare.items() if value}

@@ -16,10 +16,12 @@ from opentelemetry import trace
 
 from dispatcher.base.definition import Definition
 from dispatcher.base.errors import Stop
+from dispatcher.base.output import Misfit, Output, OutputSchema
 from dispatcher.budget.account import Account
 from dispatcher.budget.ledger import Ledger
 from dispatcher.budget.meter import Meter
 from dispatcher.budget.pricing import Pricing
+from dispatcher.budget.queue import Queue
 from dispatcher.capability.grants import Capability
 from dispatcher.recording.recorder import Author, RecordedSpan, Recorder
 from dispatcher.recording.tasks import TaskStore
@@ -29,6 +31,7 @@ from dispatcher.run.result import Adjustment, Reply
 
 if TYPE_CHECKING:
     from dispatcher.tools.gate import Arguments, Gate
+    from dispatcher.tools.tool import Tool
 
 RUNNING: ContextVar[AgentState | None] = ContextVar("shp_trace_running", default=None)
 """The agent whose code this is. It places spans; guards are never looked up through it."""
@@ -76,6 +79,9 @@ class TreeState:
     turn: Callable[[ChildState], str]
     delegation: Callable[[AgentState], Delegation]
     functions: Mapping[str, Callable[..., Any]]
+    mcp_tools: Mapping[str, Tool]
+    """What the servers had when the tree started."""
+    api: str
     api_key_env: str
     principal: str | None
     root: Path | None
@@ -110,6 +116,7 @@ class AgentState:
     span: RecordedSpan = field(init=False)
     replies: dict[str, dict[str, Any]] = field(default_factory=dict)
     """How each of its children ended, by run id, for use as evidence."""
+    queue: Queue = field(default_factory=Queue)
     attempt: int = 0
     tool_calls: int = 0
 
@@ -200,13 +207,22 @@ class ChildState(AgentState):
     evidence: list[dict[str, Any]] = field(default_factory=list)
     partial_answer: str = ""
     adjusted: dict[str, Adjustment] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    output_schema: OutputSchema | None = None
+    checked: tuple[str, Output] | None = None
+    """The last answer that fitted the schema, and its value."""
     report: Report | None = None
     invoked: bool = False
 
     @cached_property
     def messages(self) -> list[dict[str, Any]]:
         """The child's conversation, as chat messages."""
-        instructions, earlier = self.redact([self.definition.body, self.order.conversation])
+        parts = (
+            self.definition.body,
+            self.output_schema.instructions() if self.output_schema else "",
+        )
+        told = "\n\n".join(filter(None, parts))
+        instructions, earlier = self.redact([told, self.order.conversation])
         return first_messages(instructions, self.prompt, self.context, self.evidence, earlier)
 
     @cached_property
@@ -215,7 +231,17 @@ class ChildState(AgentState):
         from dispatcher.tools.gate import Gate  # Slow to import, and not every child uses tools.
 
         delegation = self.tree.delegation(self)
-        return Gate(self, self.tree.functions, delegation.schemas(), delegation.call)
+        own = (self.tree.functions, self.tree.mcp_tools)
+        return Gate(self, *own, delegation.schemas(), delegation.call)
+
+    def misfit(self, answer: str) -> Misfit | None:
+        """Check an answer against the output schema, and keep its value if it fits."""
+        if self.output_schema and not (self.checked and self.checked[0] == answer):
+            try:
+                self.checked = answer, self.output_schema.check(answer)
+            except Misfit as misfit:
+                return misfit
+        return None
 
     def adjust(self, argument: str, asked: int | None, used: int | None, reason: str) -> None:
         """Note, for the caller, that the child did not get what was asked for it."""

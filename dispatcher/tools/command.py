@@ -21,9 +21,9 @@ MAX_OUTPUT_BYTES = 8 * 2**20
 WINDOWS = os.name == "nt"
 _POLL_SEC = 0.05
 _CLEAN_UP_SEC = 10.0
-_SUPERVISOR = [sys.executable, "-I", "-S", str(Path(__file__).with_name("supervisor.py"))]
+SUPERVISOR = [sys.executable, "-I", "-S", str(Path(__file__).with_name("supervisor.py"))]
 # A list of what passes, since no list of secrets' names is ever complete.
-_PASSED_ON = """
+PASSED_ON = """
     HOME USER LOGNAME LANG LC_ALL LC_CTYPE TZ TMPDIR
     SYSTEMROOT SYSTEMDRIVE WINDIR COMSPEC PATHEXT TEMP TMP USERPROFILE APPDATA LOCALAPPDATA
 """.split()
@@ -44,7 +44,7 @@ def _check_needs_no_shell(command: str) -> None:
 
 
 def _environment() -> dict[str, str]:
-    kept = {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
+    kept = {name: os.environ[name] for name in PASSED_ON if name in os.environ}
     # A relative entry would let a file that the child wrote pose as an allowed program.
     path = os.pathsep.join(entry for entry in os.get_exec_path() if Path(entry).is_absolute())
     return {**kept, "PATH": path, "NO_COLOR": "1", "GIT_TERMINAL_PROMPT": "0"}
@@ -103,7 +103,7 @@ class RunCommand(BuiltIn):
         program = _program(name, scope.folder, environment["PATH"])
         _check_batch_arguments(program, arguments)
         process = subprocess.Popen(
-            [*_SUPERVISOR, program, *arguments],
+            [*SUPERVISOR, program, *arguments],
             cwd=place,
             env=environment,
             bufsize=0,

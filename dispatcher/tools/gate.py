@@ -32,11 +32,13 @@ class Gate:
         self,
         caller: Caller,
         functions: Mapping[str, Callable[..., Any]],
+        mcp_tools: Mapping[str, Tool],
         delegation_schemas: list[dict[str, Any]],
         delegate: Callable[[str, Arguments], Any],
     ) -> None:
         self._caller, self._delegate = caller, delegate
         tools = [built_in(name) for name in BUILT_IN]
+        tools += mcp_tools.values()
         tools += [function_tool(name, function) for name, function in functions.items()]
         tools += [self._delegation_tool(schema["function"]) for schema in delegation_schemas]
         self._tools = {tool.name: tool for tool in tools}

@@ -1,7 +1,8 @@
 """A script that runs one command and then ends every process that the command started.
 
 It stops the command when its own standard input closes. That is how the host ends a call, and
-it also happens when the host is killed. It runs isolated, so it imports nothing of ours.
+it also happens when the host is killed. With --relay, the command gets that input, and a moment
+to end by itself. It runs isolated, so it imports nothing of ours.
 """
 
 import contextlib
@@ -11,7 +12,11 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from pathlib import Path
+from queue import SimpleQueue
+
+_GRACE_SEC = 1.0
 
 if sys.platform == "win32":
     _kernel = ctypes.WinDLL("kernel32", use_last_error=True)
@@ -55,17 +60,42 @@ else:
         return found
 
 
+def _relay(command: subprocess.Popen[bytes]) -> None:
+    """Pass on the input until it ends. A queue lets us see that end though the command hangs."""
+    chunks: SimpleQueue[bytes] = SimpleQueue()
+
+    def write() -> None:
+        assert command.stdin
+        with contextlib.suppress(OSError), command.stdin as pipe:
+            while chunk := chunks.get():
+                pipe.write(chunk)
+                pipe.flush()
+
+    threading.Thread(target=write, daemon=True).start()
+    with contextlib.suppress(OSError):
+        while chunk := os.read(0, 65536):
+            chunks.put(chunk)
+    chunks.put(b"")
+    time.sleep(_GRACE_SEC)
+
+
 def main(arguments: list[str]) -> int:
     """Give the command's exit status; 128 plus the signal, if one ended it."""
-    job = _adopt_descendants()
+    job, relays = _adopt_descendants(), arguments[0] == "--relay"
+    stdin = subprocess.PIPE if relays else subprocess.DEVNULL
     try:
-        command = subprocess.Popen(arguments, stdin=subprocess.DEVNULL, start_new_session=True)
+        command = subprocess.Popen(arguments[relays:], stdin=stdin, start_new_session=True)
     except OSError as error:
-        print(error)
+        print(error, file=sys.stderr if relays else sys.stdout)
         return 126
+    if relays:
+        signal.signal(signal.SIGTERM, lambda *_: command.kill())
 
     def stop_when_told() -> None:
-        os.read(0, 1)
+        if relays:
+            _relay(command)
+        else:
+            os.read(0, 1)
         command.kill()
 
     threading.Thread(target=stop_when_told, daemon=True).start()

@@ -1,3 +1,4 @@
+import os
 import sys
 
 import pytest
@@ -14,8 +15,8 @@ def _no_outside_settings(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(transport, "BACK_OFF_SEC", 0.001)
     isolate(monkeypatch)
-    for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL"):
-        monkeypatch.delenv(name, raising=False)
+    for name in [name for name in os.environ if name.startswith(("OPENAI_", "ANTHROPIC_"))]:
+        monkeypatch.delenv(name)
 
 
 @pytest.fixture

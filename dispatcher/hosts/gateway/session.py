@@ -101,6 +101,7 @@ def _tree(config: "Config | None", given: dict[str, Any]) -> ProgramTree:
     redaction |= RedactionPolicy(config.redact, config.redact_env)
     given["capability"] = Capability(models=config.grants.models, redaction=redaction)
     given["labels"] = config.labels | given.get("labels", {})
+    given |= {"functions": (), "mcp_servers": None}  # The program runs its own tools.
     return ProgramTree.from_config(config, folder=".", state=None, include_content=False, **given)
 
 

@@ -22,8 +22,9 @@ MAX_BYTES = 2**20
 MAX_AMOUNT = 10**9
 KEYS = ("allow", "deny", "profile", "limits", "grants")
 # A dispatcher's config may serve as a policy. These keys of it forbid nothing.
-CONFIG_KEYS = """api_base api_key_env model prices events state folder project principal labels
-    include_content redact redact_env default_agent agents agents_folder projects""".split()
+CONFIG_KEYS = """api api_base api_key_env model prices events state folder project principal labels
+    include_content redact redact_env default_agent agents agents_folder projects functions
+    mcp_servers""".split()
 GRANTS, CONFIG_GRANTS = ("models", "tools"), ("projects", "targets", "private_network")
 
 

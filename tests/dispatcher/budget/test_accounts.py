@@ -310,3 +310,44 @@ def test_a_tree_has_one_deadline_unless_it_is_per_call():
 def test_a_child_that_is_allowed_no_money_is_told_that_none_is_left():
     with pytest.raises(Refused, match=r"and \$0.00 of \$0.00 is left"):
         Books().admit(cents=0)
+
+
+def waits(books, parent=None, **asked):
+    """Say whether a child that may wait has to. One that need not is admitted, or refused."""
+    cancellation = Cancellation(token=SimpleNamespace(is_set=once(False)))
+    try:
+        books.admit(parent, waits=True, cancellation=cancellation, **asked)
+    except Waits:
+        return True
+    return False
+
+
+def test_a_child_that_may_wait_does_so_for_a_slot_until_the_deadline():
+    books = Books(max_concurrency=1, max_duration_sec=1)
+    assert [waits(books), waits(books)] == [False, True]
+    assert stopped(waits, books, refusal=Refused("tool", "No."))[1] == "tool"
+    books.now += SECOND - 1
+    assert waits(books)
+    books.now += 1
+    assert stopped(waits, books)[1] == "deadline"
+
+
+@pytest.mark.parametrize(
+    ("limit", "code"),
+    [({"max_total_usd": "1e-9"}, "budget_usd"), ({"max_total_iterations": 1}, "budget_iterations")],
+)
+def test_a_child_waits_for_what_a_sibling_may_give_back_and_not_for_what_is_spent(limit, code):
+    books = Books(**limit)
+    lent = books.admit(metered=False)
+    assert waits(books)
+    assert stopped(waits, books, lent)[1] == code  # It would wait for its own parent.
+    books.ledger.repay(lent, 0, 0, 0)
+    assert not waits(books)
+    books.ledger.repay(books.admit(metered=False), 1, 0, 1)
+    assert stopped(waits, books)[1] == code
+
+
+def test_only_an_unmetered_child_waits_for_money_that_is_held():
+    books = Books(max_total_usd="0.05")
+    books.hold(books.admit(), 5)
+    assert [waits(books, metered=False), waits(books)] == [True, False]

@@ -68,6 +68,7 @@ def test_a_first_call_is_held_for_all_that_it_may_bring_in(calls, bound, tokens)
         ({"body": b"<xx]>"}, 301),
         ({"body": b"y" * 1000}, 1300),
         ({"image_tokens": 7}, 307),
+        ({"image_tokens": 7, "sealed_tokens": 20}, 327),
         ({"model": "other"}, 1000 + TEMPLATE),
         ({"tool_count": 1}, 1000 + TEMPLATE),
     ],

@@ -6,7 +6,7 @@ from decimal import Decimal
 import pytest
 
 from dispatcher.base.cancellation import Cancellation
-from dispatcher.hosts import turn as turn_module
+from dispatcher.hosts import asking
 from dispatcher.models import transport
 from tests.support.agents import records
 from tests.support.model_server import (
@@ -82,7 +82,7 @@ def test_an_empty_answer_may_count_no_output(turn):
 
 @pytest.mark.parametrize("headers", [{}, {"Content-Length": 10**6}], ids=["open", "sized"])
 def test_a_server_that_drips_meets_one_deadline(turn, events, monkeypatch, headers):
-    monkeypatch.setattr(turn_module, "GRACE_SEC", 0.1)
+    monkeypatch.setattr(asking, "GRACE_SEC", 0.1)
     with LoopbackServer(lambda _: Response(dripping(), 200, headers)) as server:
         result = turn(server, {"max_duration_sec": 1})
     assert (result.outcome, result.code) == ("cancelled", "deadline")
