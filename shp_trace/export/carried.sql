@@ -4,8 +4,9 @@ WITH damaged AS (
     SELECT s.file
     FROM read_problems p
     JOIN files s USING (source_id)
-    -- A last line with no end may be read whole by the next run.
-    WHERE p.skipped AND NOT ($resumable AND coalesce(p.line > s.lines, FALSE))
+    LEFT JOIN (SELECT source_id, max(line) AS line FROM all_events GROUP BY 1) e USING (source_id)
+    -- A last line that is still being written is read whole by the next run.
+    WHERE p.skipped AND NOT ($resumable AND p.line > coalesce(e.line, 0))
 ),
 lost AS (
     SELECT EXISTS (SELECT 1 FROM damaged)

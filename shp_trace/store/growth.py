@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from shp_trace.core.text import counted
@@ -12,6 +13,8 @@ from shp_trace.core.version import __version__
 from shp_trace.readers.lines import MAX_LINE_BYTES, DamagedFile, chunks, open_bytes
 from shp_trace.readers.protocol import Resume, Source
 from shp_trace.readers.registry import READERS
+
+_HEAD_BYTES = 4096
 
 Kept = dict[str, Any]
 """What was noted of a source when it was last read: `bytes`, `lines`, `sha256` and its marks."""
@@ -42,10 +45,13 @@ class Plan:
 
 def plan(sources: Iterable[Source], kept: Iterable[Kept], reread: bool = False) -> Plan:
     """A file is known by its content, so one that was renamed or compressed is not new."""
-    by_stamp, by_head = {}, defaultdict(list)
+    by_stamp, by_head, by_name = {}, defaultdict(list), defaultdict(list)
     for each in kept:
         by_stamp[each["stamp"]] = each
         by_head[each["head"]].append(each)
+        # Caught within its first line, a file has yet to show the head that it will have.
+        if each["lines"] == 0 and each["bytes"] < _HEAD_BYTES:
+            by_name[Path(each["file"]).absolute()].append(each)
     changes = []
     for source in sources:
         if source.keys is not None:
@@ -60,7 +66,7 @@ def plan(sources: Iterable[Source], kept: Iterable[Kept], reread: bool = False) 
             changes.append(Change(source, marks, by_stamp[stamp], unchanged=True))
         else:
             change = Change(source, {"stamp": stamp, "head": _head(source)})
-            _compare(change, by_head[change.marks["head"]])
+            _compare(change, by_head[change.marks["head"]] + by_name[Path(source.file).absolute()])
             changes.append(change)
     for change in changes:
         change.unchanged &= not reread
@@ -146,7 +152,7 @@ def _prefix(source: Source, size: int) -> tuple[Any, bytes, bool]:
 
 def _head(source: Source) -> str:
     with open_bytes(source.path) as file, suppress(EOFError):
-        return hashlib.sha256(file.readline(4096).rstrip()).hexdigest()
+        return hashlib.sha256(file.readline(_HEAD_BYTES).rstrip()).hexdigest()
     return ""
 
 

@@ -180,7 +180,7 @@ class _Ingest:
         def merged(name: str) -> str:
             if name in ("project", "principal", "labels", "stamp", "head", "read_by"):
                 return f"CASE WHEN c.source_id IS NULL THEN o.{name} ELSE c.{name} END"
-            if name in ("source_id", "file", "format"):
+            if name in ("source_id", "file"):
                 return f"coalesce(o.{name}, r.{name})"
             return f"coalesce(r.{name}, o.{name})"
 

@@ -49,6 +49,18 @@ def test_a_file_that_grows_by_any_bytes_is_read_from_where_it_was_left(
     assert "broken_chain" not in run("audit", kept, "--format", "csv", status=1).stdout
 
 
+def test_a_file_that_was_met_within_its_first_line_leaves_no_doubt(keep, answers, kept, logs):
+    one_call(Stream()).write(logs / "whole.jsonl")
+    paths = [one_call(Stream()).write(logs / "e.jsonl"), write_trace(logs / "t.json", span(CHAT))]
+    texts = {path: path.read_bytes() for path in paths}
+    for size in (250, None):
+        for path, text in texts.items():
+            path.write_bytes(text[:size])
+        assert ("3 files" if size else "2 files") in keep()
+    assert answers(kept) == answers(logs)
+    assert answers(kept)[0]["bad_lines"] == 0
+
+
 def test_a_bad_line_casts_its_doubt_on_earlier_and_later_trees(keep, ask, kept, logs):
     def add(text):
         with (logs / "e.jsonl").open("a") as file:
