@@ -24,7 +24,7 @@ _STAND_IN = f"""
 import collections, sys
 from tests.support.provider import Provider, Turn
 long, slow = Turn(("A few words. " * 20,) * {EVENTS}, pause_sec=0.02), Turn(pause_sec=0.1)
-turns = dict(long=long, slow=slow)
+turns = dict(long=long, slow=slow, paced=Turn(pause_sec=0.01))
 with Provider(lambda seen: turns.get(seen.headers.get("x-turn")) or Turn()) as provider:
     provider.seen = collections.deque(maxlen=1)
     print(provider.url, *provider.flags, flush=True)
@@ -40,6 +40,8 @@ def gateway() -> None:
         words = ["run", *flags, "--max-total-usd=1000", f"--events={folder}/run.jsonl", "--"]
         with _started([SHP_TRACE, *words, "sh", "-c", _WAITING]) as (process, (relayed,)):
             _first_byte(direct, relayed)
+            if settings.cpu:
+                _work_before_first_byte(process.pid, relayed)
             _many_streams(process.pid, relayed)
         _start_up(direct, words)
 
@@ -104,6 +106,19 @@ def _first_byte(*addresses: str) -> None:
         "",
         "unbuffered",
     )
+
+
+def _work_before_first_byte(pid: int, address: str) -> None:
+    """On a busy machine, the row above is mostly a wait for a core."""
+    url, spent = urlsplit(address), []
+    link, its_clock = HTTPConnection(url.netloc), (~pid << 3) | 2  # As clock_getcpuclockid gives.
+    for body in map(_request, range(CALLS // 3)):
+        started = time.clock_gettime(its_clock)
+        link.request("POST", f"{url.path}/v1/messages", body, {"x-turn": "paced"})
+        (reply := link.getresponse()).read1()
+        spent.append((time.clock_gettime(its_clock) - started) * 1000)
+        reply.read()
+    row("`run`, its CPU time before the first byte", f"{statistics.median(spent):.1f} ms", "", "")
 
 
 def _many_streams(pid: int, address: str) -> None:

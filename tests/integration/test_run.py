@@ -70,8 +70,7 @@ def test_with_room_it_works_as_without_us_and_the_total_is_the_bill(name, tmp_pa
         summary = ask("summary", *inputs)
         assert (summary["total_usd"], summary["calls"]) == (provider.bill, len(provider.billed))
         assert summary["certainty"] == "exact"
-    if name == "claude":
-        assert ask("summary", home / program.logs, *stream[1:])["total_usd"] > provider.bill / 2
+    assert ask("summary", home / program.logs, *stream[1:])["total_usd"] > provider.bill / 2
     agents = ask("tree", *stream)
     assert [agent["depth"] for agent in agents] == program.depths
     assert {agent["outcome"] for agent in agents} == {"completed"}
