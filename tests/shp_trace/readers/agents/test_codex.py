@@ -129,3 +129,13 @@ def test_the_sandbox_and_the_tools_are_capabilities(tmp_path, read):
 def test_a_failed_call_is_free_only_if_it_was_refused(tmp_path, read, said, refusals, certainty):
     seen = read(Rollout().turn().call(100, 1).end(error={"message": said}).write(tmp_path))
     assert (seen.refusals, seen.total[3]) == (refusals, certainty)
+
+
+def test_a_first_line_that_was_half_written_casts_no_lasting_doubt(tmp_path, run, read, prices):
+    path = Rollout().turn().call(100, 1).write(tmp_path)
+    Rollout(5).turn().call(200, 1).write(tmp_path)
+    whole = path.read_bytes()
+    for content in whole[:120], whole:
+        path.write_bytes(content)
+        run("ingest", path.parent, "--store", tmp_path / "store", "--prices", prices)
+    assert read(tmp_path / "store").total == (2, 300, 2, "exact")
