@@ -115,4 +115,5 @@ def _lines(findings: Iterable[Row], coverage: list[Row]) -> Iterator[str]:
         if more := sum(1 for _ in group):
             yield f"  ... and {more:,} more; --format csv lists them all."
         yield ""
-    yield from table_lines(("check", "checked", "unsupported", "findings"), coverage)
+    if found := [row for row in coverage if row["findings"]]:
+        yield from table_lines(("check", "checked", "unsupported", "findings"), found)
