@@ -1,4 +1,5 @@
 import json
+import signal
 from decimal import Decimal
 from pathlib import Path
 
@@ -28,6 +29,12 @@ def no_own_logs(tmp_path_factory):
         for name in LOG_VARIABLES:
             patch.setenv(name, str(tmp_path_factory.getbasetemp() / "no-logs"))
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def interruptible():
+    """A job in the background ignores SIGINT, and so would the programs that tests start."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

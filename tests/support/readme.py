@@ -1,4 +1,4 @@
-"""Runs the README's first examples as they are written, around a real Claude Code and a stand-in."""
+"""Runs the README's first examples as written, around a real Claude Code and a stand-in."""
 
 import json
 import os
@@ -90,5 +90,7 @@ def missing(shown, printed):
     lines = list(map(shape, printed.splitlines()))
     patterns = {line: ".*".join(map(re.escape, shape(line).split("…"))) for line in shown}
     return [
-        line for line, pattern in patterns.items() if not any(re.fullmatch(pattern, x) for x in lines)
+        line
+        for line, pattern in patterns.items()
+        if not any(re.fullmatch(pattern, x) for x in lines)
     ]

@@ -78,7 +78,7 @@ def test_users_text_stays_text(browser, run, tmp_path):
 def test_other_programs_logs_say_what_is_left_out(browser, run, samples, tmp_path):
     run("report", samples, "-o", tmp_path / "r.html")
     with opened(browser, tmp_path / "r.html") as page:
-        assert page.inner_text("#total .big").startswith("at least $")
+        assert page.inner_text("#total .big").startswith("about $")
         assert "'demo-large' has no price" in page.inner_text("#caveats")
         for link in page.locator("a[href^='#tree-']").all()[:20]:
             link.evaluate("link => link.click()")
