@@ -41,7 +41,7 @@ ORDER BY r.event_id
 # A program may log a reply while it streams, and raise its count until the agent does more.
 _STILL_STREAMING = """
 WITH doubted AS (
-    SELECT e.trace_id, e.span_id, e.parent_span_id, e.time_ns
+    SELECT e.trace_id, e.span_id, e.parent_span_id, e.time_ns, e.source_id, e.line
     FROM all_records e
     SEMI JOIN formats f ON e.format = f.format AND NOT f.appendable AND NOT f.scattered
     WHERE e.type = 'usage' AND e.incomplete
@@ -59,7 +59,10 @@ latest AS (
 SELECT d.trace_id, d.span_id
 FROM doubted d
 JOIN latest l ON d.trace_id = l.trace_id AND d.parent_span_id = l.agent
-WHERE d.time_ns >= l.time_ns AND NOT l.ended
+WHERE d.time_ns >= l.time_ns AND (NOT l.ended OR EXISTS (
+    -- Files that are being copied may show a child's end before its own last lines.
+    SELECT 1 FROM read_problems p WHERE p.skipped AND p.source_id = d.source_id AND p.line > d.line
+))
 UNION ALL
 -- What it prints has its counts only in the result.
 SELECT e.trace_id, e.span_id

@@ -104,4 +104,4 @@ def test_a_backend_that_was_sent_each_run_agrees(history, from_files):
         assert total(spans, f"gen_ai.usage.{kind}") == totals[kind]
     assert total(spans, "shp.cost.usd") == float(totals["total_usd"])
     # A line that one run found half written casts no lasting doubt.
-    assert history.is_clean != bool(total(spans, "shp.usage.unused_lines"))
+    assert not (history.is_clean and total(spans, "shp.usage.unused_lines"))
