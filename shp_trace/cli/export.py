@@ -10,7 +10,6 @@ from shp_trace.cli.asking import asked, local_input_options, warn
 from shp_trace.cli.convert import reading_for, span_options
 from shp_trace.core.json import to_json
 from shp_trace.core.text import counted, printable
-from shp_trace.core.workers import cores
 from shp_trace.engine.model import Model
 from shp_trace.export.checkpoint import open_checkpoint
 from shp_trace.export.run import Export
@@ -23,7 +22,8 @@ from shp_trace.otel.span import Ids
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 # An export often runs unwatched, beside the agents that it reports on, so it spills early.
-_READING_MB, _LEAST_MB = 400, 500  # While reading, Python holds lines beside DuckDB.
+# This leaves DuckDB one thread. With two, 500 MB does not always hold 3 million events.
+_LEAST_MB = 400
 _EVENTS_PER_MB = 6000  # What cannot be spilled grows with the input.
 _CONNECTION = (
     "protocol headers compression timeout_sec certificate client_certificate client_key".split()
@@ -66,7 +66,7 @@ def export(
     """
     chosen = find_mapping(mapping)
     given_limit = options["memory_limit"]
-    options["memory_limit"] = given_limit or f"{_READING_MB}MB"
+    options["memory_limit"] = given_limit or f"{_LEAST_MB}MB"
     settings = read_settings(endpoint, **{name: options[name] for name in _CONNECTION})
     encoding = encoding_for(chosen, options["service_name"], protobuf=True)
     with ExitStack() as stack:
@@ -96,7 +96,6 @@ def export(
 def _make_room(model: Model) -> None:
     events = model.rows("SELECT count(*) AS n FROM all_events")[0]["n"]
     model.engine.table(f"SET memory_limit = '{max(_LEAST_MB, events // _EVENTS_PER_MB)}MB'")
-    model.engine.table(f"SET threads = {cores(most=2)}")
 
 
 def _as_json(delivery: Delivery) -> str:
