@@ -1,4 +1,4 @@
-# A child with a tool call against a real llama.cpp server. Needs micromamba, and about 1 GB.
+# A child with a tool call, in each format, against a real llama.cpp server. Needs micromamba and 1 GB.
 # LOCAL_MODEL is a folder with to_gguf.py (safetensors to GGUF) and tools.jinja (a chat template
 # with which so small a model calls tools). With your own GGUF file, set MODEL_GGUF instead.
 LOCAL_MODEL ?= ../shared/local-model

@@ -9,6 +9,7 @@ from dispatcher import Tree, dispatch
 from shp_trace import InputError
 from tests.support.agents import write_agent
 from tests.support.model_server import completion, scripted, tool_call
+from tests.support.provider import Provider
 
 SOURCE = '''
 print("Loading.")
@@ -90,3 +91,9 @@ def test_only_the_config_can_name_one(configure, tmp_path):
 def test_a_wrong_name_says_why(configure, named, cause):
     with pytest.raises(InputError, match=cause):
         Tree.from_config(configure(f"functions = {named}"))
+
+
+def test_run_loads_no_function_and_starts_no_server(configure, run):
+    config = configure('functions = ["missing:stock"]\nmcp_servers.m.command = "no-such-program"')
+    with Provider() as server:
+        run("run", "--config", config, "--max-total-usd", 1, *server.flags, "--", "true")
