@@ -47,6 +47,8 @@ def summary() -> None:
     baseline = run(sys.executable, "-c", READ_NDJSON, million(), best_of=3)
     measured = ours("summary", million(), best_of=3)
     times("`summary`, 1 million events", measured, baseline, "`read_ndjson`", "at most 3")
+    audited = ours("audit", million())
+    times("`audit`, 1 million events", audited, baseline, "`read_ndjson`", "at most 7")
 
 
 def convert() -> None:
@@ -107,7 +109,8 @@ def growth() -> None:
         for files in ([million()], ten_million()):
             runs.append(ours(command, *files, *more, *LIMIT))
             path.unlink(missing_ok=True)
-        times(f"`{command}`, 10 million, 2 GB limit", runs[1], runs[0], "1 million", "at most 12")
+        target = "at most 11" if command in ("ingest", "audit") else ""
+        times(f"`{command}`, 10 million, 2 GB limit", runs[1], runs[0], "1 million", target)
 
 
 def shapes() -> None:

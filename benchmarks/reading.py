@@ -39,7 +39,7 @@ def claude_code() -> None:
     baseline = run(_ccusage(), *flags, best_of=settings.runs, **places)
     measured = ours("spend", folder, "--by", "day", "--format", "json", best_of=settings.runs)
     work = f"`spend --by day`, {size / 10**6:,.0f} MB of Claude Code transcripts"
-    times(work, measured, baseline, f"ccusage {CCUSAGE}", "at most 1.5")
+    times(work, measured, baseline, f"ccusage {CCUSAGE}", "at most 1")
     _check(work, sum(row["usd"] for row in _json(measured)), usd)
     _check("ccusage", _json(baseline)["totals"]["totalCost"], usd)
 
@@ -66,7 +66,7 @@ def shellpilot() -> None:
     prices = repeats.SAMPLES / "shellpilot" / "prices.toml"
     measured = ours("summary", path, "--prices", prices, "--format", "json", best_of=settings.runs)
     work = f"`summary`, {events:,} ShellPilot events"
-    times(work, measured, baseline, "`read_ndjson`", "at most 4")
+    times(work, measured, baseline, "`read_ndjson`", "at most 3")
     _check(work, _json(measured)["total_usd"], usd)
     _check(f"The records of {work}", _json(measured)["records"], int(baseline.printed))
 
@@ -80,7 +80,7 @@ def otlp() -> None:
         baseline = run(sys.executable, "-c", _JSON_LOADS, path, best_of=settings.runs)
         measured = ours("summary", path, "--format", "json", best_of=settings.runs)
         work = f"`summary`, {size / 10**6:,.0f} MB of OTLP from {framework}"
-        times(work, measured, baseline, "a `json.loads` loop", "at most 4")
+        times(work, measured, baseline, "a `json.loads` loop", "at most 3")
         _check(work, _json(measured)["total_usd"], usd)
 
 

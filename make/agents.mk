@@ -1,9 +1,9 @@
-# The coding agents that tests/integration/test_run.py starts. Two of them need their install scripts.
+# The coding agents that the tests of `run` and of the README start. Two of them need their install scripts.
 AGENTS := .cache/agents
 
 .PHONY: coding-agents
 coding-agents: $(AGENTS)/.installed
-test-integration: coding-agents
+test-integration test-wheel: coding-agents
 
 $(AGENTS)/.installed: make/agents.mk
 	mkdir -p $(AGENTS)

@@ -15,17 +15,17 @@ from dispatcher import Limits, Tree
 from dispatcher.hosts.arguments import Arguments
 from dispatcher.hosts.config import Config, load_config
 from dispatcher.run.order import Order
-from shp_trace.cli.main import cli
+from shp_trace.cli.main import SECTIONS, cli
 from shp_trace.core import schema
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 TABLES = "events problems spans agents charges tool_calls accesses capabilities trees".split()
 
 
 def text(name):
-    return (ROOT / "docs" / f"{name}.md").read_text()
+    return next(page for page in PAGES if page.stem == name).read_text()
 
 
 def blocks(markdown, language):
@@ -47,7 +47,7 @@ def desk(tmp_path, demo, monkeypatch):
     shutil.copytree(demo, tmp_path / "demo")
     shutil.copy(demo / "events.jsonl", tmp_path / "run.jsonl")
     for path, content in {
-        "agents/reviewer.agent.md": blocks(text("walkthrough"), "markdown")[0],
+        "agents/reviewer.agent.md": blocks(text("dispatch"), "markdown")[0],
         "agents.toml": blocks(text("config"), "toml")[0],
         "checks/no_commands.sql": blocks(text("audit"), "sql")[0],
     }.items():
@@ -90,9 +90,9 @@ def test_the_toml_examples_load(tmp_path, demo):
         assert run.summary().num_rows == 1
 
 
-def test_the_readme_shows_what_the_demo_prints(demo):
+def test_the_manual_shows_what_the_demo_prints(demo):
     printed = (demo / "workspace" / "printed.txt").read_text()
-    shown = blocks(PAGES[0].read_text(), "text")[0]
+    shown = blocks(text("dispatch"), "text")[0]
     # Parallel children start in any order.
     rows = [
         {re.sub("[│├└─]", "", line).strip() for line in lines.splitlines()}
@@ -101,14 +101,20 @@ def test_the_readme_shows_what_the_demo_prints(demo):
     assert rows[0] <= rows[1]
 
 
+def test_help_groups_the_commands_as_the_manual_does():
+    rows = re.findall(r"^\| \[(.*?)\]\(docs/\w+\.md\) \| (`.*) \|$", text("README"), re.MULTILINE)
+    groups = [(title, re.findall(r"`(\w+)`", names)) for title, names in rows]
+    assert groups == [(title, list(section)) for title, section in SECTIONS.items()]
+
+
 def test_every_name_is_explained():
     def stems(folder):
         return [path.stem for path in (ROOT / "queries" / folder).glob("*.sql")]
 
     keywords = [field.name for kind in (Order, Limits) for field in fields(kind)]
     assert not unnamed(cli.list_commands(click.Context(cli)), PAGES[0].read_text())
-    assert not unnamed(stems("questions"), text("questions"))
-    assert not unnamed(stems("checks"), text("audit"))
+    assert not unnamed(stems("questions"), text("commands"))
+    assert not unnamed(stems("checks"), text("checks"))
     assert not unnamed([*inspect.signature(Tree).parameters, *keywords], text("dispatcher"))
     assert not unnamed(Config.model_fields, text("config"))
     assert not unnamed(Arguments.model_fields, text("hosts"))

@@ -1,4 +1,4 @@
-"""Run by `make test-wheel`: the package works once installed, away from the checkout."""
+"""Run by `make test-wheel`: the package and the README's examples work once installed."""
 
 import json
 import subprocess
@@ -6,6 +6,8 @@ import sys
 from pathlib import Path
 
 import pytest
+
+from tests.support import readme
 
 pytestmark = pytest.mark.install
 CHECKOUT = Path(__file__).parents[1]
@@ -17,7 +19,8 @@ def test_a_wheel_and_a_git_url_each_give_a_working_command(tmp_path):
 
     call(sys.executable, "-m", "build", "--outdir", "dist", CHECKOUT)
     call(sys.executable, "-m", "venv", "venv")
-    for source in (next(tmp_path.glob("dist/*.whl")), f"git+{CHECKOUT.as_uri()}"):
+    sources = {"wheel": next(tmp_path.glob("dist/*.whl")), "git": f"git+{CHECKOUT.as_uri()}"}
+    for name, source in sources.items():
         call("venv/bin/pip", "uninstall", "--quiet", "--yes", "shp-trace")
         call("venv/bin/pip", "install", "--quiet", source)
         assert call("venv/bin/shp-trace", "demo").endswith(b"demo/report.html\n")
@@ -26,3 +29,7 @@ def test_a_wheel_and_a_git_url_each_give_a_working_command(tmp_path):
         assert json.loads(call("venv/bin/shp-trace", "convert", "demo/events.jsonl"))[
             "resourceSpans"
         ]
+        printed = readme.outputs(tmp_path / name, tmp_path / "venv/bin")
+        assert len(printed) == 3
+        for command, shown in readme.examples():
+            assert not readme.missing(shown, printed[command]), printed[command]

@@ -84,7 +84,7 @@ class Grants(_Table):
 
 
 class Config(_Table):
-    """`docs/config.md` describes each key."""
+    """`docs/reference/config.md` describes each key."""
 
     api: str = "chat"
     api_base: str | None = None

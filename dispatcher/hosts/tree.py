@@ -44,7 +44,7 @@ Function = Callable[..., Any]
 class Tree(Parent):
     """Use with `with` or `async with`; the block ends once every child has.
 
-    `docs/dispatcher.md` describes each argument.
+    `docs/reference/dispatcher.md` describes each argument.
     """
 
     _per_call: ClassVar[bool] = False

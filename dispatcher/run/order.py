@@ -23,7 +23,7 @@ MAX_EVIDENCE_REFS = 1000
 
 @dataclass(kw_only=True, slots=True)
 class Order:
-    """The keyword arguments of `dispatch`. `docs/dispatcher.md` describes each."""
+    """The keyword arguments of `dispatch`. `docs/reference/dispatcher.md` describes each."""
 
     invoker: Callable[[Any], Any] | None = None
     metered: bool = False

@@ -34,7 +34,7 @@ Invoker = Callable[["Request"], Any]
 
 
 class ChildOptions(TypedDict, total=False):
-    """The keywords of a dispatch. `docs/dispatcher.md` describes each."""
+    """The keywords of a dispatch. `docs/reference/dispatcher.md` describes each."""
 
     invoker: Invoker | None
     metered: bool

@@ -15,38 +15,42 @@ from shp_trace.core.version import __version__
 # Name: its module in this package (None: an entry point supplies it), and its line in --help.
 # The lines stand here so that --help imports no command.
 SECTIONS: dict[str, dict[str, tuple[str | None, str]]] = {
-    "Ask": {
+    "See what my agents cost": {
         "summary": ("questions", "Totals, outcomes, and what the totals leave out."),
         "explain": ("explain", "Where the money went, what drove it, and what to change."),
         "spend": ("spend", "Who spent what, by any keys."),
         "tree": ("questions", "Each tree of agents, with own and subtree cost."),
-        "refusals": ("questions", "Refused dispatches and model calls, and denied tool calls."),
-        "attenuation": ("questions", "The grants each child lost and the guards it gained."),
+        "report": ("report", "The whole picture, in one HTML file."),
+        "receive": ("receive", "Take OTLP traces and logs, and write them to files."),
         "prices": ("prices", "The rates that would be used, and from where."),
         "query": ("queries", "Run a shipped query by name."),
         "sql": ("queries", "Run your own SQL over the tables."),
     },
-    "Audit": {
-        "audit": ("audit", "Check that every promise was kept."),
+    "Audit them": {
         "touched": ("policy", "What each agent read, wrote, ran and fetched."),
         "policy": ("policy", "The least policy under which these logs pass."),
-        "report": ("report", "The whole picture, in one HTML file."),
+        "audit": ("audit", "Check that every promise was kept."),
+        "refusals": ("questions", "Refused dispatches and model calls, and denied tool calls."),
+        "attenuation": ("questions", "The grants each child lost and the guards it gained."),
         "keygen": ("seal", "Make a key pair for seals."),
         "seal": ("seal", "Sign the contents of streams."),
         "verify": ("seal", "Find lines that were edited, removed or added."),
     },
-    "Keep and send": {
-        "receive": ("receive", "Take OTLP traces and logs, and write them to files."),
-        "convert": ("convert", "Write OTLP traces, as JSON or protobuf."),
-        "export": ("export", "Send OTLP traces to a tracing backend."),
-        "ingest": ("keeping", "Add to a lasting DuckDB store."),
-        "archive": ("keeping", "Add to a Parquet archive that a fleet can share."),
-    },
-    "Run": {
+    "Cap any program": {
         "run": (None, "Run any agent program under a hard budget, and record it."),
+    },
+    "Dispatch children": {
         "dispatch": (None, "Run one child under a capability and a budget."),
         "mcp": (None, "Serve invoke_agent over MCP."),
         "demo": (None, "Run a scripted tree, and show what it cost."),
+    },
+    "Send to a backend": {
+        "export": ("export", "Send OTLP traces to a tracing backend."),
+        "convert": ("convert", "Write OTLP traces, as JSON or protobuf."),
+    },
+    "Run a fleet": {
+        "ingest": ("keeping", "Add to a lasting DuckDB store."),
+        "archive": ("keeping", "Add to a Parquet archive that a fleet can share."),
     },
 }
 _MODULES = {name: entry[0] for section in SECTIONS.values() for name, entry in section.items()}
@@ -88,11 +92,11 @@ class _LazyGroup(click.Group):
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="shp-trace")
 def cli() -> None:
-    """Observability and audit for trees of AI sub-agents.
+    """See what your AI agents cost, audit them, and cap them.
 
     \b
-    Try it:  shp-trace demo --out demo
-             shp-trace spend demo/events.jsonl --by agent
+    Try it:  shp-trace summary    # Finds your coding agents' logs.
+             shp-trace demo       # Needs no logs, and no key.
     """
 
 

@@ -1,4 +1,4 @@
-"""How a `tool.call` record says what the call touched. docs/stream.md describes the fields."""
+"""How a `tool.call` record says what the call touched. See docs/reference/stream.md."""
 
 import json
 from collections.abc import Callable, Sequence

@@ -1,7 +1,7 @@
 """Each field of a record and each column of `events`, declared once.
 
-The loader, the Sink, the migrations and the test of `docs/tables.md` all read this, so a new
-column is one row of `DATA`.
+The loader, the Sink, the migrations and the test of `docs/reference/tables.md` all read this,
+so a new column is one row of `DATA`.
 """
 
 from typing import NamedTuple
@@ -117,7 +117,7 @@ _COLUMNS = (
     Field("totalUSD", None, USD),
 )
 
-# These stay in `data`. docs/stream.md says what each one means.
+# These stay in `data`. docs/reference/stream.md says what each one means.
 _OTHERS = """
     access agentId allowanceIterations allowanceUSD apiMode argumentsLength argumentsWithheld asked
     attachmentCount attempt budgetExceeded callId cancelled command completed configHash

@@ -130,7 +130,7 @@ class Agent(Struct, gc=False):
     project: str | None = None
     labels: Mapping[str, str] | None = None
     grants: Sequence[str] | None = None
-    """What it may use, as `tool:NAME`, `tool:*` or `sandbox:LEAVE`. docs/audit.md lists them."""
+    """What it may use, as `tool:NAME`, `tool:*` or `sandbox:LEAVE`."""
     guards: Sequence[str] | None = None
     prompt: str | None = None
     answer: str | None = None

@@ -1,4 +1,4 @@
-"""The seal file, version 1. `docs/seals.md` specifies it."""
+"""The seal file, version 1. `docs/reference/seals.md` specifies it."""
 
 import codecs
 import hashlib

@@ -14,7 +14,7 @@ from tests.support.agents import PRICES, call_model, write_agent
 from tests.support.model_server import Response, completion, scripted, tool_call
 from tests.support.streams import Stream
 
-MANUAL = Path(__file__).parents[2] / "docs" / "audit.md"
+MANUAL = Path(__file__).parents[2] / "docs" / "reference" / "checks.md"
 FAR = "2000-01-01T00:00:00.0000000Z", "2200-01-01T00:00:00.0000000Z"
 # What the dispatcher writes only for a config, a host's call, or some providers' replies.
 RARER = {

@@ -30,7 +30,7 @@ COMMANDS = {
     "audit": ["audit", "logs/open.jsonl"],
     "verify": ["verify", STREAM, "--key", "audit.pub", "--seal", "events.seal", "--strict"],
 }
-# docs/tables.md says that these may differ from one run to the next.
+# docs/reference/tables.md says that these may differ from one run to the next.
 _JOIN_KEYS = {"event_id", "source_id", "agent_id", "parent_id", "root_id", "start_id", "final_id"}
 
 

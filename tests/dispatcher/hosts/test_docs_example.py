@@ -23,7 +23,7 @@ def reviews(seen):
 
 
 def test_the_manuals_fan_out_equals_the_bill(tmp_path, monkeypatch, capsys, ask, run):
-    page = text("children")
+    page = text("dispatch").partition("## Many children")[2]
     (config,), (agent,), (code,) = (blocks(page, each) for each in ("toml", "markdown", "python"))
     new_repository(tmp_path, FILES | {"file-reviewer.md": agent})
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
