@@ -25,7 +25,10 @@ MAX_ACCESSES = 2_000
 UNREADABLE = Access("shell", None, outlines.UNKNOWN)
 
 _SHELLS = frozenset("sh bash zsh dash ksh ash".split())
+# These run text of theirs as commands, in a grammar or from a place that we do not follow.
+_OTHER_SHELLS = frozenset("pwsh powershell cmd fish csh tcsh nu su watch".split())
 _ONLY_WORDS = re.compile(r"[\w./-]+(?: +[\w@%+=:,./-]+)*", re.ASCII)
+_SOMEWHERE = f"{outlines.UNKNOWN}/"
 _KEYWORDS = frozenset("if then else elif fi for while until do done case esac select".split())
 _OWN_FOLDER = ("subshell", "command_substitution", "process_substitution")
 _COMMANDS = ("command", "declaration_command", "unset_command")
@@ -131,7 +134,10 @@ class _Walk:
             for child in children:
                 if child.child_count:
                     last = kind in _CHAINS and child is children[-1]
+                    before, after = self._folder, child.next_sibling
                     self._visit(child, depth + 1, more if last else ())
+                    if after and after.type == "&":  # It ran in a shell of its own.
+                        self._folder = before
             if kind in _OWN_FOLDER:
                 self._folder = folder
 
@@ -188,10 +194,14 @@ class _Walk:
         self._found.append(own)
         name, inner = outlines.name_of(words[0]), outlines.wrapped_at(words)
         deeper = depth + MAX_NESTING // outlines.MAX_WRAPPERS
-        if name == "env" and any(re.match("-[a-z]*S|--split", word) for word in words[:inner]):
+        if _takes_a_line(name, words, inner):
             self._found.append(UNREADABLE)
         elif inner is not None:
+            folder = self._folder
+            if moves := _moves(name, words[:inner]):
+                self._folder = None
             self.run([*words[inner:], *[Computed("$@")] * (name == "xargs")], deeper)
+            self._folder = folder if moves else self._folder
         elif name == "eval" or script_of(words) is not None:
             self._nested(words[1:] if name == "eval" else [script_of(words) or ""], deeper)
         else:
@@ -208,7 +218,7 @@ class _Walk:
 
     def _arguments(self, words: Sequence[str], own: Access) -> None:
         for word in outlines.places(words):
-            resource = plain_url(word) if outlines.is_url(word) else self._path(word)
+            resource = plain_url(word) if outlines.is_url(word) else self._named(word)
             if resource and not _NOT_A_FILE.fullmatch(resource):
                 self._found.append(Access("argument", resource, own.command, own.whole))
 
@@ -219,6 +229,8 @@ class _Walk:
             self._folder = None if isinstance(to, Computed) else self._path(to)
         elif name in _SHELLS and (not operands or "-s" in words) and "--version" not in words:
             self._found.append(UNREADABLE)  # Its commands come from its input.
+        elif name.lower().rpartition("\\")[2] in _OTHER_SHELLS and "--version" not in words:
+            self._found.append(UNREADABLE)
         elif name == "find":
             inner: list[str] | None = None
             for word in words:
@@ -233,6 +245,26 @@ class _Walk:
     def _path(self, path: str) -> str | None:
         known = self._folder is not None or is_anchored(path)
         return path_in(self._folder, path) if known else None
+
+    def _named(self, path: str) -> str | None:
+        """Where the folder is not known, a deny such as `**/.env` can still match the rest."""
+        if not path.startswith(_SOMEWHERE) and (known := self._path(path)):
+            return known
+        rest = path_in(None, path.removeprefix(_SOMEWHERE))
+        return _SOMEWHERE + re.sub(r"^(?:\.\./)+", "", rest) if rest.strip("./") else None
+
+
+def _takes_a_line(name: str, words: Sequence[str], inner: int | None) -> bool:
+    """Say whether a wrapper is given its command as one text."""
+    if name == "flock":
+        return bool({"-c", "--command"} & set(words[:inner]))
+    return name == "env" and any(re.match("-[a-z]*S|--split", word) for word in words[:inner])
+
+
+def _moves(name: str, options: Sequence[str]) -> bool:
+    """Say whether a wrapper starts its command in another folder."""
+    short = {"env": "-C", "sudo": "-D"}.get(name)
+    return short is not None and any(word.startswith((short, "--chdir")) for word in options)
 
 
 def _text(node: Node) -> str:

@@ -52,6 +52,7 @@ _WRAPPERS = {
     "xargs": ("-a -d -E -I -L -n -P -s --arg-file --delimiter --max-args --max-procs", 0),
     "time": ("-f -o --format --output", 0),
     "exec": ("-a", 0),
+    "flock": ("-w -E --timeout --conflict-exit-code", 1),
 } | dict.fromkeys(["builtin", "command", "coproc", "nohup", "setsid"], ("", 0))
 
 _PLAIN = re.compile(r"(?=.{1,24}$)[a-z][a-z_:-]*(?:\d{1,2}[a-z_:-]*)?", re.ASCII)
@@ -64,6 +65,7 @@ _PATH = re.compile(
     r"|[\w.*][\w.*+@-]*/[\w.*+@/\[\]-]*"  # or has a folder,
     r"|[\w.*-]*\.[A-Za-z][A-Za-z0-9]{0,9}"  # or has an extension.
 )
+_BELOW_UNKNOWN = re.compile(r'(?s).*[$`].*?((?:/[\w.*+@-]+)+)"?')
 _BEFORE_TEXT = re.compile(r"(?i)^(?:-a?m|--message|--title|--body)$|secret|token|passw|key$")
 
 
@@ -156,17 +158,22 @@ def is_url(word: str) -> bool:
 
 
 def places(words: Sequence[str]) -> Iterator[str]:
-    """Give each argument that looks like a path or a URL."""
+    """Give each argument that looks like a path or a URL. `"$DIR/.env"` gives `$…/.env`."""
     name = name_of(words[0])
     if name in _TAKES_TEXT:
         return
     pattern_is_next = name in _TAKES_A_PATTERN
+    takes_files = pattern_is_next or name in _TAKES_PATHS
     for before, word in pairwise(words):
         is_operand = not word.startswith("-")
         if is_operand and pattern_is_next:
             pattern_is_next = False
             continue
+        if takes_files and not before.startswith("-"):
+            before = ""  # In `grep API_KEY .env`, it names no secret that follows.
         if isinstance(word, Computed) and re.search("[$`({'\"]", word):
+            if takes_files and is_operand and (below := _BELOW_UNKNOWN.fullmatch(word)):
+                yield UNKNOWN + below[1]
             continue
         if not is_operand or _ASSIGNMENT.match(word):
             before, _, word = word.partition("=")
