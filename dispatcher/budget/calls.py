@@ -25,6 +25,10 @@ class Bound:
     """How many answers are asked for. Each may reach the cap."""
     follows: str | None = None
     """An earlier response that the provider puts before this input."""
+    recalls: tuple[str, ...] = ()
+    """The ids of earlier reasoning that the provider keeps, and puts back into this input."""
+    loaded_tools: int = 0
+    """How many times the body names a deferred tool, whose whole text is billed from then on."""
     hidden: tuple[str, ...] = ()
     """The fields that bring in any other input that the body does not hold."""
     unbounded: tuple[str, ...] = ()
@@ -54,6 +58,8 @@ class Receipt:
     free: bool = False
     """Whether it is proven that no model worked."""
     response_id: str | None = None
+    reasoning_ids: tuple[str, ...] = ()
+    """The ids under which a later request may recall this reply's reasoning."""
     request_id: str | None = None
     finish_reason: str | None = None
     status: int | None = None

@@ -63,6 +63,8 @@ class Meter:
         if sent and receipt.response_id:
             whole = sent + (hold.output_tokens * bound.replies if got is None else got)
             self._pricing.response_tokens[receipt.response_id] = whole
+        for place, id in enumerate(receipt.reasoning_ids):  # A reply's pieces come back together.
+            self._pricing.reasoning_tokens[id] = 0 if place else got or hold.output_tokens
         if charge.nano > hold.nano and not bound.unbounded:
             self.unbounded.add(f"a bill for {bound.model} above its hold")
         return charge
@@ -86,16 +88,17 @@ class Meter:
     def _most_input(self, bound: Bound) -> int:
         if bound.counted_tokens is not None:
             return bound.counted_tokens + TEMPLATE_TOKENS
-        packed = bound.image_tokens + bound.sealed_tokens
+        recalled = [self._pricing.reasoning_tokens.get(id) for id in bound.recalls]
+        packed = bound.image_tokens + bound.sealed_tokens + sum(filter(None, recalled))
         tokens = len(bound.body) + packed + TEMPLATE_TOKENS
         earlier = self._pricing.response_tokens.get(bound.follows) if bound.follows else 0
-        if bound.hidden or earlier is None:
+        if bound.hidden or earlier is None or None in recalled:
             return self._window(bound)
         if bound.follows:
             return tokens + earlier
         last, billed = self._last or (None, 0)
         # A provider adds text of its own for tools, which their bytes do not show.
-        if last and (last.model, last.tool_count) == (bound.model, bound.tool_count):
+        if last and _setting(last) == _setting(bound):
             return min(tokens, billed + packed + _bytes_added(last.body, bound.body))
         return tokens
 
@@ -109,6 +112,10 @@ class Meter:
             "request as text, or give context_window in a price file (--prices)."
         )
         raise Stop("unbounded_input", reason, asked=what, limit="input of a known size")
+
+
+def _setting(bound: Bound) -> tuple[object, ...]:
+    return bound.model, bound.tool_count, bound.loaded_tools
 
 
 def _bytes_added(old: bytes, new: bytes) -> int:

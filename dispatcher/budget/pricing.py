@@ -31,6 +31,8 @@ class Pricing:
         self._unasked: set[Context] = set()
         self.response_tokens: dict[str, int] = {}
         """The input and output of each response, for a request that goes on from it."""
+        self.reasoning_tokens: dict[str, int] = {}
+        """The most that each piece of reasoning can count, for a request that recalls it."""
 
     def require(self, kind: type[Stop], model: str, provider: str | None, now: int) -> None:
         """Raise for a model whose calls no cap could hold."""

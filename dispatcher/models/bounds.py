@@ -86,6 +86,8 @@ def bound_of(body: Any, model: str, provider: str | None) -> Bound:
         output_tokens=min(_counts([fields.get(name) for name in CAP_FIELDS]), default=None),
         replies=max(_counts(replies), default=1),
         follows=_word(fields, "previous_response_id"),
+        recalls=tuple(_recalled(fields)),
+        loaded_tools=raw.count(b'"tool_reference"'),
         hidden=tuple(sorted({name for name in attached if isinstance(name, str)})),
         unbounded=tuple(_unbounded(fields, model)),
         long_cache=b"1h" in raw and b"ttl" in raw,
@@ -113,6 +115,16 @@ def _word(fields: Json, name: str) -> str | None:
 
 def _counts(values: list[Any]) -> list[int]:
     return [int(value) for value in values if type(value) in (int, float) and 1 <= value < 2**63]
+
+
+def _recalled(fields: Json) -> Iterator[str]:
+    """Give each id that stands for an item of an earlier response, with none of its text."""
+    items = fields.get("input")
+    for item in items if isinstance(items, list) and fields.get("store") is not False else ():
+        if isinstance(item, dict) and (id := _word(item, "id")):
+            is_bare = not (item.get("encrypted_content") or item.get("content"))
+            if is_bare and item.get("type") in ("reasoning", None):
+                yield id
 
 
 def _attachments(value: Any) -> Iterator[str | int]:

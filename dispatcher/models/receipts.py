@@ -48,6 +48,7 @@ def read_reply(reply: Any, provider: str | None) -> Receipt:
     return replace(
         receipt,
         usage=usage if usage.input_tokens else None,
+        reasoning_ids=_reasoning_ids(part(reply, "output")),
         steps=reading.steps,
         model=reading.model,
         told=tuple(name for name, fields in _CONTEXT.items() if _gives(reply, fields)),
@@ -104,6 +105,12 @@ def _reading(reply: Any, provider: str | None) -> Reading:
         cache = {"cached_tokens": reads, "cache_write_tokens": writes}
         raw |= {"cost": None, "input_tokens_details": cache}
     return openai_usage(raw, provider, rest)
+
+
+def _reasoning_ids(output: Any) -> tuple[str, ...]:
+    items = output if isinstance(output, list) else ()
+    ids = (_text(part(item, "id")) for item in items if part(item, "type") == "reasoning")
+    return tuple(filter(None, ids))
 
 
 def _gives(reply: Any, fields: tuple[str, ...]) -> bool:

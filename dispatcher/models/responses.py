@@ -107,7 +107,9 @@ class ResponsesStream:
         elif kind == "output_item.done":
             item = an_object(event.get("item"))
             is_call = word(item.get("type")).endswith("_call")
-            self._items.append(item if is_call else {"type": item.get("type")})
+            self._items.append(
+                item if is_call else {name: item.get(name) for name in ("type", "id")}
+            )
 
     def reply(self) -> Json:
         if self._items and not self._response.get("output"):

@@ -8,6 +8,8 @@ from dispatcher.budget.calls import Bound, Charge, Receipt
 from dispatcher.budget.ledger import Ledger
 from dispatcher.budget.meter import Meter
 from dispatcher.budget.pricing import Pricing
+from dispatcher.models.bounds import bound_of
+from dispatcher.models.responses import ResponsesWire
 from shp_trace.core.prices import Prices
 from shp_trace.core.usage import Usage
 
@@ -71,6 +73,7 @@ def test_a_first_call_is_held_for_all_that_it_may_bring_in(calls, bound, tokens)
         ({"image_tokens": 7, "sealed_tokens": 20}, 327),
         ({"model": "other"}, 1000 + TEMPLATE),
         ({"tool_count": 1}, 1000 + TEMPLATE),
+        ({"loaded_tools": 1}, 1000 + TEMPLATE),
     ],
 )
 def test_a_later_call_is_held_for_what_was_billed_and_the_bytes_added(calls, bound, tokens):
@@ -94,6 +97,25 @@ def test_an_earlier_response_is_held_as_its_input_and_output(calls, got, carried
     calls.make(billed(40_000, got, response_id="r"), hidden=("file_id",), replies=2)
     assert calls.make(follows="r") == carried + 1000 + TEMPLATE
     assert calls.make(follows="r", hidden=("url",)) == WINDOW
+
+
+def test_reasoning_that_the_provider_keeps_is_held_when_its_id_comes_back(calls):
+    wire, thought = ResponsesWire("http://127.0.0.1/v1"), {"type": "reasoning", "id": "rs_1"}
+    usage = {"input_tokens": 300, "output_tokens": 9000}
+    events = [{"type": "response.output_item.done", "item": thought}]
+    calls.make(wire.usage([*events, {"type": "response.completed", "response": {"usage": usage}}]))
+
+    def held(item, **more):
+        return calls.make(recalls=wire.bound({"model": "m", "input": [item]} | more).recalls)
+
+    assert held(thought) == held({"id": "rs_1"}) == 9300
+    assert held(thought | {"id": "of another run"}) == held({"id": "msg_1"}) == WINDOW
+    assert held(thought | {"encrypted_content": "x"}) == held(thought, store=False) == 300
+
+
+def test_a_deferred_tool_that_is_loaded_is_counted():
+    result = {"type": "tool_result", "content": [{"type": "tool_reference", "tool_name": "a"}]}
+    assert bound_of({"messages": [{"content": [result]}]}, "m", None).loaded_tools == 1
 
 
 def test_a_response_without_counts_is_no_measure(calls):
