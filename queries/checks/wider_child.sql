@@ -4,13 +4,16 @@ WITH needs AS (
     UNION ALL
     SELECT
         agent_id,
-        CASE WHEN access = 'url' THEN 'sandbox:network'
-            WHEN resource IS NULL OR folder IS NULL OR NOT starts_with(resource, '/')
+        CASE WHEN access <> 'write' THEN 'sandbox:network'
+            WHEN resource IS NULL OR folder IS NULL
+                OR NOT regexp_matches(resource, '^([/~]|[A-Za-z]:/)')
                 OR starts_with(resource, folder || '/') OR starts_with(resource, '/tmp/')
                 THEN 'sandbox:write'
             ELSE 'sandbox:write_anywhere' END
     FROM all_accesses
+    -- In a sandbox, the network is reached by a command, so the URL is one of its arguments.
     WHERE access IN ('write', 'url')
+        OR (access = 'argument' AND regexp_matches(resource, '^(https?|ftp|ssh|git|wss?)://'))
 ),
 tried AS (
     SELECT n.agent_id, min(n.needed) AS needed

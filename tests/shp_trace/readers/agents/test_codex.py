@@ -117,6 +117,21 @@ def test_the_sandbox_and_the_tools_are_capabilities(tmp_path, read):
     assert "sandbox:write_anywhere" in wider["message"]
 
 
+def test_a_wider_sandbox_is_a_violation_once_the_child_uses_it(tmp_path, read):
+    top = Rollout().turn("workspace-write").call(1, 1)
+    needs = {"ls >a": None, "ls >/tmp/a": None, "curl https://a.test": "network"}
+    needs |= {"ls >/etc/a": "write_anywhere", "ls >~/a": "write_anywhere"}
+    for n, command in enumerate(needs, 1):
+        child = Rollout(n, parent=top, agent_path=f"/root/c{n}").turn("danger-full-access")
+        child.call(n, 2).tool("exec_command", {"cmd": command}, "Done").end().write(tmp_path)
+    top.write(tmp_path)
+    found = [f for f in read(tmp_path).analysis.audit()[0].to_pylist() if f["agent"]]
+    found = {f["agent"]: f for f in found if f["check"] == "wider_child"}
+    for n, need in enumerate(needs.values(), 1):
+        assert found[f"c{n}"]["severity"] == ("violation" if need else "warning")
+        assert not need or f"tried to use sandbox:{need}" in found[f"c{n}"]["message"]
+
+
 @pytest.mark.parametrize(
     ("said", "refusals", "certainty"),
     [
