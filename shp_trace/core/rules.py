@@ -103,6 +103,7 @@ def _pattern(kind: str, argument: str, base: Path | None) -> str:
     if kind == "Url":
         return _url_pattern(argument)
     if kind == "Shell":
+        argument = argument.replace("\xa0", " ")  # As it is pasted from a page.
         if OPERATOR.search(argument) or words(argument)[-1].endswith("*"):
             meant = f" Did you mean 'Shell({_leading(argument)})'?" if _leading(argument) else ""
             raise ValueError(

@@ -56,6 +56,7 @@ def _carry(text: str, deny: bool, path: Path) -> tuple[list[Rule], set[str], str
     if not (parts := _SYNTAX.fullmatch(text)):
         raise _Lost("it is not written as Tool or Tool(specifier).")
     tool, specifier = parts[1], (parts[2] or "*").strip()
+    specifier = specifier.replace("\xa0*", " *")
     kind, sign = _KINDS.get(tool), "!" * deny
     if tool.startswith("mcp__") and specifier == "*":
         texts = [f"Mcp({tool.removeprefix('mcp__').replace('__', '/', 1)})"]

@@ -51,6 +51,16 @@ def test_a_missing_policy_is_an_error_and_not_a_pass(run, tmp_path):
     assert "gone.toml: cannot read" in run("audit", path, "--policy", "gone.toml", status=2).stderr
 
 
+@pytest.mark.parametrize(
+    "text", ['deny = ["Shell(git push)"]', '{"permissions": {"deny": ["Bash(git push *)"]}}']
+)
+def test_a_command_pasted_with_no_break_spaces_is_the_same_rule(tmp_path, text):
+    pasted = text.replace("git push *", "git\xa0push\xa0*").replace("git ", "git\xa0")
+    (tmp_path / "mine").write_text(pasted, encoding="utf-8")
+    policy = load_policy(tmp_path / "mine")
+    assert (str(policy.rules[0]), policy.notes) == ("!Shell(git push)", ())
+
+
 def test_every_key_of_the_config_is_known():
     assert {*file.KEYS, *file.CONFIG_KEYS} == Config.model_fields.keys()
 
