@@ -5,21 +5,11 @@ from typing import Annotated, Any
 from msgspec import Meta, Raw, Struct, field
 
 from shp_trace.core.usage.reading import Count
+from shp_trace.readers.claude_code.lines import Block
 from shp_trace.readers.decoding import line_decoder
 
 _NULL = Raw(b"null")
 _Usd = Annotated[float, Meta(ge=0, lt=10**8)] | None
-
-
-class Block(Struct, gc=False):
-    type: str | None = None
-    id: str | None = None
-    name: str | None = None
-    tool_use_id: str | None = None
-    is_error: bool | None = None
-    input: Raw = _NULL
-    content: Raw = _NULL
-    text: Raw = _NULL
 
 
 class Message(Struct, gc=False):

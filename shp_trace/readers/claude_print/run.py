@@ -5,9 +5,9 @@ import json
 from shp_trace.core.accesses import accesses_of
 from shp_trace.core.usage import BadUsage, Usage, anthropic_usage
 from shp_trace.readers.claude_code.denials import STOPS, denial_in, text_of, was_turned_down
-from shp_trace.readers.claude_code.lines import MAIN
+from shp_trace.readers.claude_code.lines import MAIN, Block
 from shp_trace.readers.claude_print.bill import Bill
-from shp_trace.readers.claude_print.lines import Block, Line, Message
+from shp_trace.readers.claude_print.lines import Line, Message
 from shp_trace.readers.decoding import text_at, value_at, value_of
 from shp_trace.readers.protocol import Agent, Call, Place, Sink, ToolUse
 from shp_trace.readers.refusals import deny, refused_call
