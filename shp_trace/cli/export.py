@@ -8,8 +8,10 @@ import click
 
 from shp_trace.cli.asking import asked, local_input_options, warn
 from shp_trace.cli.convert import reading_for, span_options
+from shp_trace.core.errors import InputError
 from shp_trace.core.json import to_json
 from shp_trace.core.text import counted, printable
+from shp_trace.engine.duck import is_out_of_memory
 from shp_trace.engine.model import Model
 from shp_trace.export.checkpoint import open_checkpoint
 from shp_trace.export.run import Export
@@ -22,9 +24,10 @@ from shp_trace.otel.span import Ids
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 # An export often runs unwatched, beside the agents that it reports on, so it spills early.
-# This leaves DuckDB one thread. With two, 500 MB does not always hold 3 million events.
-_LEAST_MB = 400
-_EVENTS_PER_MB = 6000  # What cannot be spilled grows with the input.
+# That leaves DuckDB one thread. Input that does not fit, such as a huge line, is read again.
+_READING_MB, _LEAST_MB = 300, 400  # While reading, Python holds lines beside DuckDB.
+_EVENTS_PER_MB = 7500  # What cannot be spilled grows with the input.
+_ROOMY = "2GB"
 _CONNECTION = (
     "protocol headers compression timeout_sec certificate client_certificate client_key".split()
 )
@@ -65,32 +68,54 @@ def export(
     Example:  shp-trace export runs/ --endpoint http://localhost:4318 --checkpoint runs.checkpoint
     """
     chosen = find_mapping(mapping)
-    given_limit = options["memory_limit"]
-    options["memory_limit"] = given_limit or f"{_LEAST_MB}MB"
     settings = read_settings(endpoint, **{name: options[name] for name in _CONNECTION})
     encoding = encoding_for(chosen, options["service_name"], protobuf=True)
-    with ExitStack() as stack:
-        kept = None
-        if checkpoint:
-            kept = stack.enter_context(open_checkpoint(checkpoint, settings.address))
-        transport = stack.enter_context(closing(connect(settings)))
-        sender = Sender[Ids](transport, encoding, options["max_batch_bytes"], options["retries"])
-        sender.acknowledged = kept.acknowledge if kept else None
-        carried = kept.open_records() if kept else ()
-        ask = stack.enter_context(asked(reading_for(mapping, options), carried=carried))
-        if not given_limit:
-            _make_room(ask.model)
-        total = ask.model.rows("SELECT count(*) AS n FROM spans")[0]["n"]
-        notes = without_spans(ask.model)
-        ask.progress.step("Sending spans", total)
-        flags = options["include_content"], options["send_unfinished"]
-        Export(ask.model, chosen, sender, kept, *flags).run(ask.progress.advance)
-        ask.warn_of_problems()
-    delivery = sender.delivery
+    has_begun = False
+
+    def attempt(memory_limit: str, *, is_small: bool) -> tuple[Delivery, list[str]]:
+        with ExitStack() as stack:
+            kept = None
+            if checkpoint:
+                kept = stack.enter_context(open_checkpoint(checkpoint, settings.address))
+            transport = stack.enter_context(closing(connect(settings)))
+            sender = Sender[Ids](
+                transport, encoding, options["max_batch_bytes"], options["retries"]
+            )
+            sender.acknowledged = kept.acknowledge if kept else None
+            reading = reading_for(mapping, options) | {"memory_limit": memory_limit}
+            ask = stack.enter_context(asked(reading, carried=kept.open_records() if kept else ()))
+            if is_small:
+                _make_room(ask.model)
+            total = ask.model.rows("SELECT count(*) AS n FROM spans")[0]["n"]
+            notes = without_spans(ask.model)
+            ask.progress.step("Sending spans", total)
+
+            def advance(spans: int) -> None:
+                nonlocal has_begun
+                has_begun = True
+                ask.progress.advance(spans)
+
+            flags = options["include_content"], options["send_unfinished"]
+            Export(ask.model, chosen, sender, kept, *flags).run(advance)
+            ask.warn_of_problems()
+        return sender.delivery, notes
+
+    done = None
+    if not options["memory_limit"] and not any(map(_is_read_once, options["inputs"])):
+        try:
+            done = attempt(f"{_READING_MB}MB", is_small=True)
+        except InputError as error:
+            if has_begun or not is_out_of_memory(error):
+                raise
+    delivery, notes = done or attempt(options["memory_limit"] or _ROOMY, is_small=False)
     warn(notes + delivery.notes())
     click.echo(_as_json(delivery) if format == "json" else _as_text(delivery, settings.address))
     if delivery.undelivered:
         raise click.exceptions.Exit(1)
+
+
+def _is_read_once(name: str) -> bool:
+    return name in ("-", "/dev/stdin") or Path(name).is_fifo()
 
 
 def _make_room(model: Model) -> None:

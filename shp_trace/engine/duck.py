@@ -72,6 +72,10 @@ def worded() -> Iterator[None]:
         raise InputError(str(error)) from error
 
 
+def is_out_of_memory(error: InputError) -> bool:
+    return isinstance(error.__cause__, duckdb.OutOfMemoryException)
+
+
 class DuckEngine:
     def __init__(self, db: duckdb.DuckDBPyConnection) -> None:
         self.db = db

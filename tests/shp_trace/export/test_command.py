@@ -6,7 +6,7 @@ import pytest
 from tests.support.otlp import total
 from tests.support.receivers import BAD_DATA, DROP, THROTTLE, Act, dead_endpoint
 from tests.support.spans import SPANS_PER_TREE, tree_records, write_records, write_trees
-from tests.support.streams import write_lines
+from tests.support.streams import Stream, write_lines
 from tests.support.traces import CHAT, span, write_trace
 from tests.support.transcripts import Thread, family, use
 
@@ -76,6 +76,15 @@ def test_a_turns_calls_wait_for_the_cost_that_it_will_state(export, http, shellp
     for end in (8, 30, None):
         export(http, write_lines(tmp_path / "e.jsonl", lines[:end]), *prices)
     assert total(http.spans, "shp.cost.usd") == 0.20195
+
+
+def test_a_line_too_large_for_the_default_memory_is_sent(export, http, run, tmp_path):
+    stream = Stream()
+    stream.tree().child().call().end(content="word " * 4_000_000).root.end()
+    path = stream.write(tmp_path / "e.jsonl")
+    refused = run("export", path, *http.flags, "--memory-limit", "300MB", status=2)
+    assert "Raise --memory-limit" in refused.stderr
+    assert export(http, path)["delivered"] == len(http.spans) == 3
 
 
 def test_transcripts_go_as_genai_traces(export, http, tmp_path):
