@@ -67,6 +67,24 @@ CASES = {
         1,
         [seen("a", 0), seen("b", 1, model="host/Test-Model-2026-01-01", responseId=ID)],
     ),
+    **{
+        f"no id, and a model spelled {name}": (
+            1,
+            [seen("a", model="claude-sonnet-4-5"), seen("b", model=name)],
+        )
+        for name in (
+            "claude-sonnet-4-5@20250929",
+            "us.anthropic.claude-sonnet-4-5-20250929-v1:0[1m]",
+        )
+    },
+    "one writer gives an id to answers of two lengths": (
+        2,
+        [call(0, responseId=ID), call(50, got=200, responseId=ID)],
+    ),
+    "one writer gives an id to two models": (
+        2,
+        [call(0, responseId=ID), call(50, model="other", responseId=ID)],
+    ),
     "no id, one instrumentation": (2, [seen("a"), seen("a")]),
     "no id, two calls each seen twice": (2, [seen("a"), seen("a"), seen("b"), seen("b")]),
     "no id, other times": (2, [seen("a", 0), seen("b", 3)]),
@@ -155,3 +173,14 @@ def test_a_second_copy_of_a_file_and_its_conversion_add_nothing(run, tmp_path, s
     run("convert", path, "-o", tmp_path / "traces.json")
     with shp_trace.load(tmp_path) as analysis:
         assert total(analysis) == (Decimal("0.502"), 2, "exact")
+
+
+@pytest.mark.parametrize(("ids", "expected"), [({}, 1), ({"requestId": "req_2"}, 2)])
+def test_a_transcript_s_call_is_known_by_its_tokens_where_its_copy_has_no_id(
+    tmp_path, ids, expected
+):
+    main = Thread().says("m1", model="test-model")
+    main.lines[-1] |= {"timestamp": "2026-05-01T00:00:01Z", "requestId": "req_1"}
+    load(tmp_path, [seen("a", 9, **ids)]).close()
+    with shp_trace.load(main.write(tmp_path), tmp_path / "calls.jsonl") as analysis:
+        assert analysis.summary()["calls"].to_pylist() == [expected]

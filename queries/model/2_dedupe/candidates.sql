@@ -2,7 +2,7 @@
 SELECT
     e.event_id, e.trace_id, e.span_id, e.type, e.time_ns, e.response_id, e.request_id, e.model,
     e.input_tokens, e.output_tokens, e.scattered, e.instrumentation,
-    e.tree_id IS NOT NULL AS ledgered,
+    e.tree_id IS NOT NULL AS ledgered, NOT coalesce(e.incomplete, FALSE) AS whole,
     concat_ws(' ', e.format, e.instrumentation) AS writer,
     -- What a ledger paid comes first, then what no reader doubts, then the fuller account.
     CASE WHEN e.tree_id IS NOT NULL THEN 0 WHEN e.chained THEN 1

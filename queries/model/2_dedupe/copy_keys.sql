@@ -18,7 +18,8 @@ FROM all_events e
 JOIN (SELECT 0 AS lead_ns UNION ALL SELECT 2000000000) l
     ON l.lead_ns = 0 OR e.time_ns % 60000000000 >= 58000000000
 WHERE e.type = 'usage' AND e.input_tokens > 0
-    AND (e.instrumentation IS NOT NULL OR e.tree_id IS NOT NULL)
+    AND (e.instrumentation IS NOT NULL OR e.tree_id IS NOT NULL
+        OR (e.preference IS NOT NULL AND e.response_id IS NOT NULL))
 UNION ALL
 -- A call in a program's log may be two minutes from its copy.
 SELECT

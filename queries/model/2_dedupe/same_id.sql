@@ -22,6 +22,14 @@ repeated AS (
 shared AS (
     SELECT n.* FROM named n SEMI JOIN repeated r ON n.id = r.id AND n.type = r.type
 ),
+settled AS (
+    -- A whole answer that no request id vouches for.
+    SELECT
+        *,
+        whole AND response_id IS NOT NULL AND request_id IS NULL AND coalesce(input_tokens, 0) > 0
+            AS bare
+    FROM shared
+),
 by_writer AS (
     -- Two writers may count one call's tokens differently, but one writer does not. Only a span's
     -- output count is always final.
@@ -30,8 +38,12 @@ by_writer AS (
         min(nullif(input_tokens, 0)) < max(input_tokens)
             OR (bool_and(scattered) AND min(nullif(output_tokens, 0)) < max(output_tokens))
             OR (NOT bool_or(scattered) AND count(DISTINCT span_id) > count(DISTINCT trace_id)
-                AND type = 'usage') AS differs
-    FROM shared
+                AND type = 'usage')
+            OR (bool_and(bare) AND min(trace_id) < max(trace_id)
+                AND max(time_ns) - min(time_ns) > 5000000000
+                AND (min(output_tokens) < max(output_tokens) OR min(model) < max(model)
+                    OR (bool_and(scattered) AND length(id) < 16))) AS differs
+    FROM settled
     GROUP BY id, type, writer
 ),
 reused AS (

@@ -1,26 +1,38 @@
 -- The calls that have no id in common with the call that counts, and yet are that call: another
 -- instrumentation, or a ledger, saw the same model use the same tokens at the same time.
 WITH watched AS (
-    SELECT input_tokens, output_tokens, min(instrumentation) AS one, max(instrumentation) AS other
+    -- A log that has response ids names no instrumentation, and a span of its call may have no id.
+    SELECT
+        input_tokens, output_tokens, min(coalesce(instrumentation, '')) AS one,
+        max(instrumentation) AS other
     FROM all_events
-    WHERE instrumentation IS NOT NULL AND input_tokens > 0
+    WHERE (instrumentation IS NOT NULL OR (preference IS NOT NULL AND response_id IS NOT NULL))
+        AND input_tokens > 0
+        AND EXISTS (SELECT 1 FROM all_events WHERE instrumentation IS NOT NULL)
     GROUP BY input_tokens, output_tokens
 ),
 twice AS (
     SELECT input_tokens, output_tokens
     FROM watched
-    WHERE one <> other OR EXISTS (SELECT 1 FROM all_events WHERE tree_id IS NOT NULL)
+    WHERE one <> other
+        OR (other IS NOT NULL AND EXISTS (SELECT 1 FROM all_events WHERE tree_id IS NOT NULL))
 ),
 alike AS (
     -- One names the model that was asked for, and another its host or its dated version.
     SELECT
-        c.*, regexp_extract(lower(c.model), '([^/]*?)(?:-[0-9-]{8,10}|-latest)?$', 1) AS family,
+        c.*, c.instrumentation IS NULL AND NOT c.ledgered AS logged,
+        regexp_extract(
+            lower(c.model),
+            '^(?:.*/)?(?:[a-z-]+[.]){0,2}(.*?)(?:[-@]20[0-9]{2}(?:-?[0-9]{2}){2}|[-@]latest'
+                || '|@default|-v[0-9]+(?::[0-9]+)?|[^a-z0-9-][0-9]+[mk][^a-z0-9])*$', 1
+        ) AS family,
         -- A program's log says only roughly when an answer ended.
         CASE WHEN c.scattered OR c.preference IS NULL THEN 2000000000 ELSE 120000000000 END AS slack_ns
     FROM candidates c
     SEMI JOIN twice t ON c.input_tokens = t.input_tokens AND c.output_tokens = t.output_tokens
     ANTI JOIN same_id d ON c.event_id = d.event_id
-    WHERE c.type = 'usage' AND (c.instrumentation IS NOT NULL OR c.ledgered)
+    WHERE c.type = 'usage' AND (c.instrumentation IS NOT NULL OR c.ledgered
+            OR (c.preference IS NOT NULL AND c.response_id IS NOT NULL))
         AND c.time_ns IS NOT NULL AND c.model IS NOT NULL
 ),
 spaced AS (
@@ -49,7 +61,9 @@ numbered AS (
 ),
 ranked AS (
     SELECT
-        event_id, ledgered, response_id,
+        event_id, ledgered, response_id, logged, request_id,
+        first_value(logged) OVER copies AS kept_logged,
+        first_value(request_id) OVER copies AS kept_request_id,
         first_value(event_id) OVER copies AS kept_id,
         first_value(response_id) OVER copies AS kept_response_id
     FROM numbered
@@ -57,7 +71,8 @@ ranked AS (
         PARTITION BY family, input_tokens, output_tokens, moment, nth ORDER BY $best, event_id
     )
 )
--- Two response ids are two responses.
+-- Two response ids are two responses, and a request id in such a log is the provider's too.
 SELECT event_id, kept_id
 FROM ranked
 WHERE event_id <> kept_id AND NOT ledgered AND (response_id IS NULL OR kept_response_id IS NULL)
+    AND NOT coalesce((logged OR kept_logged) AND request_id <> kept_request_id, FALSE)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from shp_trace.core.usage.counts import Usage, stated
+from shp_trace.core.usage.counts import Usage, reconciled, stated
 from shp_trace.core.usage.reading import Count, Json, Reading, Step, fields_of, parsed, unknown_in
 
 
@@ -41,11 +41,12 @@ class _Usage(_Counts, gc=False):
     speed: str | None = None
     inference_geo: str | None = None
     iterations: list[_Iteration] | None = None
+    total_tokens: Count = None  # Relays add it.
 
 
 _KNOWN = {
     # A fallback credit is already in the counts, and a fetch costs only its tokens.
-    "": fields_of(_Usage, "fallback_credit total_tokens"),
+    "": fields_of(_Usage, "fallback_credit"),
     "cache_creation": fields_of(_Lives),
     "output_tokens_details": fields_of(_Output),
     "server_tool_use": fields_of(_Tools, "web_fetch_requests"),
@@ -67,12 +68,17 @@ def anthropic_usage(raw: Json, provider: str | None = None, reply: Json | None =
         usage.web_searches = given.server_tool_use.web_search_requests or None
     if reply and reply.get("stop_reason") == "refusal" and not given.output_tokens:
         usage.maybe_free = True
+    if given.total_tokens and not given.iterations:
+        usage = reconciled(usage, given.total_tokens)
     unknown, steps = unknown_in(raw, _KNOWN), given.iterations
     if not steps or (len(steps) == 1 and steps[0].type == "message"):
         return Reading(usage, (), unknown)
     odd = {step.type for step in steps} - {*_BESIDE, *_SAMPLING}
     unknown += tuple(sorted(f"iterations.{kind}" for kind in odd))
-    fallback = next((step.model for step in steps if step.type == "fallback_message"), None)
+    fallback = next((step.model for step in steps[::-1] if step.type == "fallback_message"), None)
+    if not any(step.type == "fallback_message" for step in steps):
+        sampled = sum(step.output_tokens or 0 for step in steps if step.type == "message")
+        unknown += ("iterations.message",) if sampled > (given.output_tokens or 0) else ()
     return Reading(usage, tuple(_beside(given, steps, usage)), unknown, model=fallback)
 
 
@@ -84,9 +90,9 @@ def _counted(given: _Counts, provider: str | None) -> Usage:
     hour = 0  # Replies have had the split for as long as there has been a second life.
     if lives := given.cache_creation:
         hour = lives.ephemeral_1h_input_tokens or 0
-        writes = writes or hour + (lives.ephemeral_5m_input_tokens or 0)
+        writes = max(writes, hour + (lives.ephemeral_5m_input_tokens or 0))
     whole = given.input_tokens + reads + writes
-    return Usage(whole, given.output_tokens, reads, writes, min(hour, writes), provider)
+    return Usage(whole, given.output_tokens, reads, writes, hour, provider)
 
 
 def _beside(given: _Usage, steps: list[_Iteration], whole: Usage) -> Iterator[Step]:
@@ -105,10 +111,11 @@ def _declined(given: _Usage, steps: list[_Iteration]) -> set[int]:
     if not any(step.type == "fallback_message" for step in steps):
         return set()
     left = (given.input_tokens or 0) + (given.output_tokens or 0)
-    declined = set()
+    declined, answered = set(), False
     for index, step in reversed(list(enumerate(steps))):
-        if step.type == "message" and left <= 0:
+        if step.type in _SAMPLING and left <= 0 and answered:
             declined.add(index)
         elif step.type in _SAMPLING:
+            answered = True
             left -= (step.input_tokens or 0) + (step.output_tokens or 0)
     return declined

@@ -12,6 +12,8 @@ from shp_trace.readers.decoding import value_of
 from shp_trace.readers.protocol import Call, Sink
 
 _SYNTHETIC = "<synthetic>"
+_UNIQUE_ID_CHARS = 24
+_GOES_ON = ("tool_use", "pause_turn")  # A tool's result may lie between the lines of such a reply.
 _INPUTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 
 
@@ -63,11 +65,15 @@ class Replies:
             # A side thread begins with copies of its parent's lines.
             first = earlier[0]
             alike = first.sent == new.sent or not (first.sent and new.sent)
+            alike = (alike and not _ends_apart(first, new)) or _replays(first, new)
             return first if len(earlier) == 1 and (alike or _same_request(first, new)) else None
         moved_on, ended = last.turn != new.turn, bool(last.stop_reason)
         if last.sent == new.sent or not (last.sent and new.sent):
             asked_again = new.request_id and last.request_id and not _same_request(last, new)
             fresh = asked_again or (len(earlier) > 1 and last.sent != new.sent)
+            if last.stop_reason not in _GOES_ON and not _same_request(last, new):
+                fresh = fresh or len(earlier) > 1 or len(new.id) < _UNIQUE_ID_CHARS
+                fresh = fresh or _ends_apart(last, new)
             return None if moved_on and ended and fresh else last
         # With a provider's own tools, the input grows while one reply is streamed.
         differs = (moved_on and ended) if _same_request(last, new) else (moved_on or ended)
@@ -101,6 +107,21 @@ def _same_request(one: Reply, other: Reply) -> bool:
     return one.request_id is not None and one.request_id == other.request_id
 
 
+def _ends_apart(one: Reply, other: Reply) -> bool:
+    """Say whether both are whole, and yet are not the same answer."""
+    whole = all(each.stop_reason and each.sent for each in (one, other))
+    return whole and (one.got, one.model) != (other.got, other.model)
+
+
+def _replays(one: Reply, other: Reply) -> bool:
+    """A side question logs its parent's reply under its own request, and may give its own cache."""
+    fresh = one.usage.get("input_tokens") == other.usage.get("input_tokens")
+    from_main = MAIN in (one.place.thread, other.place.thread)
+    return (
+        bool(one.request_id and other.request_id and from_main and fresh) and one.got == other.got
+    )
+
+
 def _counts(given: Raw, last: Reply | None) -> tuple[bytes, dict[str, Any], float, float]:
     raw = bytes(given)
     if last and last.raw == raw:
@@ -112,8 +133,13 @@ def _counts(given: Raw, last: Reply | None) -> tuple[bytes, dict[str, Any], floa
     return raw, usage, sent, got if isinstance(got, int | float) else -1
 
 
+def _fullness(reply: Reply) -> tuple[float, bool, bool, float, int]:
+    """The output grows as it streams, and billed steps and searches are named only at the end."""
+    return reply.got, reply.sent > 0, reply.place.thread == MAIN, reply.sent, len(reply.raw)
+
+
 def _merge(reply: Reply, line: Reply) -> None:
-    if (line.got, line.sent) > (reply.got, reply.sent):  # The output count grows as it streams.
+    if line.raw != reply.raw and _fullness(line) > _fullness(reply):
         reply.raw, reply.usage, reply.sent, reply.got = line.raw, line.usage, line.sent, line.got
     if line.place.rank < reply.place.rank:
         reply.place, reply.request_id = line.place, line.request_id or reply.request_id

@@ -33,11 +33,14 @@ class Bill:
 
     def __init__(self) -> None:
         self._so_far: Sums = {}
+        self._total_usd = 0.0
 
     def settle(self, result: Line, printed: list[Call], children: Sequence[str]) -> list[Call]:
         """Complete the calls since the last result. Give more calls for what they do not hold."""
         own = _main_thread(result)
-        if not (stated := self._stated(result, own)):
+        stated = self._stated(result, own)
+        self._total_usd = max(self._total_usd, result.total_cost_usd or 0)
+        if not stated:
             return []
         tops = [call for call in printed if call.agent == MAIN]
         if own and len({call.model for call in tops}) == 1:
@@ -55,6 +58,8 @@ class Bill:
             more = _rest(
                 f"{result.uuid}:{model}", counts, calls, [c for c in children if c in users]
             )
+            if usd > 0 and not (calls or more):
+                more = [Call(f"{result.uuid}:{model}:{usd}", MAIN, None, Usage())]
             for call in more:
                 call.model = calls[0].model if calls else model
             below = [call for call in calls if call.agent != MAIN] + more
@@ -69,7 +74,10 @@ class Bill:
         if result.model_usage_since_last_result is not None:
             return _by_model(result.model_usage_since_last_result)
         if not result.model_usage:  # The oldest versions state the top agent's tokens, and a cost.
-            return {None: (own, result.total_cost_usd or 0)} if own else {}
+            if own:
+                return {None: (own, result.total_cost_usd or 0)}
+            unbooked = (result.total_cost_usd or 0) - self._total_usd
+            return {None: (_NOTHING[0], unbooked)} if unbooked > 0 else {}
         earlier, self._so_far = self._so_far, _by_model(result.model_usage)
         grown: Sums = {}
         for model, (counts, usd) in self._so_far.items():

@@ -48,6 +48,8 @@ class Calls:
             codes = codes or ("failed_call" if span.failed else "no_usage",)
         elif call.usage.output_tokens is None or call.usage.input_tokens is None:
             codes = ("no_usage",)
+        elif reading.role == MODEL and not call.usage.input_tokens:  # No call has no input.
+            codes += ("no_usage",)
         if codes:
             call.doubts = [doubt(code, reading.dialect) for code in codes]
         return True

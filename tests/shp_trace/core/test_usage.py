@@ -155,3 +155,19 @@ def test_gemini_counts_thoughts_and_tool_prompts_beside(model, searches):
 def test_arithmetic_that_allows_one_reading_is_followed(usage, total, whole):
     found = reconciled(usage, total)
     assert (found.input_tokens, found.output_tokens, found.reasoning_tokens) == whole
+
+
+def test_each_fallback_but_the_last_is_an_attempt():
+    steps = [step("message", 100, 8, "a"), step("fallback_message", 100, 7, "b")]
+    steps.append(step("fallback_message", 100, 10, "c"))
+    reading = anthropic_usage({"input_tokens": 100, "output_tokens": 10, "iterations": steps})
+    assert (reading.model, [each.model for each in reading.steps]) == ("c", ["a", "b"])
+
+
+def test_anthropic_s_second_figures_are_checks_on_its_first():
+    raw = {"input_tokens": 100, "output_tokens": 10}
+    assert anthropic_usage(raw | {"total_tokens": 150}).usage.output_tokens == 50
+    lives = {"cache_creation_input_tokens": 4, "cache_creation": {"ephemeral_1h_input_tokens": 9}}
+    assert anthropic_usage(raw | lives).usage.cache_write_1h_tokens == 9
+    steps = [step("message", 100, 8), step("message", 100, 10)]
+    assert anthropic_usage(raw | {"iterations": steps}).unknown == ("iterations.message",)

@@ -203,3 +203,21 @@ def test_today_s_claude_code_costs_what_it_states(samples):
     with shp_trace.load(samples / "coding-agents" / "claude-code" / "projects") as analysis:
         assert total(analysis, "calls") == (Decimal("0.154764"), "exact", 15)
         assert analysis.refusals().num_rows == 5
+
+
+def test_a_relay_s_one_id_is_many_calls_where_their_inputs_are_of_one_size(load):
+    main = Thread().says("relay").add("user", {"content": "More."}).says("relay")
+    twins = Thread("a1").says("other"), Thread("a2").says("other", output=300)
+    assert total(load(main, *twins), "calls") == (5 * CALL, "exact", 4)
+
+
+def test_a_side_question_s_replay_is_a_copy_though_it_gives_another_cache(load):
+    main, side = Thread().says("m1"), Thread("q").says("m1", cache_read_input_tokens=50_000)
+    main.lines[-1]["requestId"], side.lines[-1]["requestId"] = "req_1", "req_2"
+    assert total(load(main, side.says("m2")), "calls") == (2 * CALL, "exact", 2)
+
+
+def test_a_step_that_only_a_reply_s_last_line_names_is_billed(load):
+    step = {"type": "compaction", "input_tokens": 1000, "output_tokens": 100}
+    main = Thread().says("m1", stop=None).says("m1", iterations=[step])
+    assert total(load(main)) == (2 * CALL, "exact")

@@ -61,3 +61,10 @@ def test_it_gives_way_to_a_ledger(tmp_path, read):
     stream.write(tmp_path / "run.jsonl")
     seen = read(tmp_path)
     assert (seen.total, seen.micro_usd) == ((3, 1500, 150, "exact"), 3000)
+
+
+def test_a_cost_counts_once_though_its_result_has_no_tokens(tmp_path, read):
+    printed = Printed()
+    for _ in range(2):
+        printed.add("result", subtype="error_max_turns", total_cost_usd=0.5, usage={})
+    assert read(printed.write(tmp_path)).micro_usd == 500_000

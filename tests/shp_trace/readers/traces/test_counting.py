@@ -37,6 +37,11 @@ def siblings_of_a_lost_parent():
 
 CASES = {
     "a parent states its own calls": (lambda: with_child(calls(1), CHAT), 3 * CALL),
+    "a call with output and no input": (
+        lambda: span(CHAT | {"gen_ai.usage.input_tokens": 0}),
+        CALL / 2,
+        "at_least",
+    ),
     "a parent states all below it": (lambda: with_child(calls(3), CHAT), 3 * CALL),
     "a parent states more than all": (lambda: with_child(calls(4), CHAT), 3 * CALL, "at_least"),
     "a parent's own call is lost": (lambda: with_child(calls(2), CHAT), 3 * CALL, "at_least"),
