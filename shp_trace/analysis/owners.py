@@ -5,6 +5,7 @@ import io
 import os
 import posixpath
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -57,7 +58,7 @@ class Owners:
         """Give the owner of work that was logged in `file`."""
         key = project, tuple(labels.items()), str(Path(file).parent)
         if key not in self._found:
-            pairs = {(name.casefold(), value.casefold()) for name, value in labels.items()}
+            pairs = {(_folded(name), _folded(value)) for name, value in labels.items()}
             self._found[key] = self._closest(_normal(project or ""), pairs, _absolute(key[2]))
         return self._found[key]
 
@@ -103,7 +104,12 @@ def _is_like(pattern: str, text: str) -> bool:
 @lru_cache(2**16)
 def _normal(place: str) -> str:
     """A sheet may be typed on another system than the one that wrote the log."""
-    return place and posixpath.normpath(_expanded(place).replace("\\", "/")).casefold()
+    return place and _folded(posixpath.normpath(_expanded(place).replace("\\", "/")))
+
+
+def _folded(text: str) -> str:
+    """macOS may keep an accent apart from its letter, and pasted text has no-break spaces."""
+    return unicodedata.normalize("NFKC", text).casefold()
 
 
 @lru_cache(2**16)
@@ -148,7 +154,7 @@ def _rules(name: str, text: str) -> Iterator[Rule]:
         if not given:
             raise InputError(f"{name}:{line}: {owner!r} owns nothing. `*` matches all the rest.")
         if owner:  # A row that is not filled in yet leaves its work to the others.
-            owner = spellings.setdefault(owner.casefold(), owner)
+            owner = spellings.setdefault(_folded(owner), owner)
             yield _rule(f"{name}:{line}", line, owner, given)
 
 
@@ -159,7 +165,7 @@ def _rule(where: str, line: int, owner: str, given: list[tuple[str, str]]) -> Ru
             places.append(re.sub(r"(?i)^(?:project|folder):\s*", "", cell))
             continue
         pair = f"{head}={cell}" if ":" in head else cell
-        name, equals, value = pair.casefold().removeprefix(f"{_LABEL}:").partition("=")
+        name, equals, value = _folded(pair).removeprefix(f"{_LABEL}:").partition("=")
         if not equals:
             raise InputError(f"{where}: write a label as NAME=VALUE, not {cell!r}.")
         labels.add((name.strip(), value.strip()))
