@@ -85,7 +85,7 @@ def missing(shown, printed):
     """List the lines of an example that were not printed. Figures vary, and `…` is any text."""
 
     def shape(line):
-        return re.sub(r"\d[\d,.]*", "0", " ".join(re.sub("[│├└─]", " ", line).split()))
+        return re.sub(r"\d+(?:[,.]\d+)*", "0", " ".join(re.sub("[│├└─]", " ", line).split()))
 
     lines = list(map(shape, printed.splitlines()))
     patterns = {line: ".*".join(map(re.escape, shape(line).split("…"))) for line in shown}
