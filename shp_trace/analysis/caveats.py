@@ -39,7 +39,7 @@ def left_out(model: Model, totals: Mapping[str, Any]) -> list[str]:
             "of a cost that the log states for many. That cost is exact, and its split is an "
             "estimate. Give the rates with --prices FILE to price each call."
         )
-    sentences += _doubts(model)
+    sentences += _undiscounted(model) + _doubts(model)
     if model.scope.has_range:
         timeless = model.rows("SELECT count(*) AS n FROM all_charges WHERE time_ns IS NULL")[0]["n"]
         if timeless:
@@ -56,6 +56,19 @@ def unread(model: Model) -> list[str]:
     if not skipped:
         return []
     return [f"Left out: whatever stood on {counted(skipped, 'line')} that could not be read."]
+
+
+def _undiscounted(model: Model) -> list[str]:
+    file = model.prices.file
+    if not any((file.general_discount, *file.discounts.values())):
+        return []
+    sql = "SELECT sum(usd) AS usd FROM charges WHERE basis = 'stated' AND list_usd = usd"
+    if not (usd := model.rows(sql)[0]["usd"]):
+        return []
+    return [
+        f"Not discounted: {dollars(usd)} that the logs state. A discount comes off prices only, so "
+        "this part is too high if they state list prices, as Claude Code does."
+    ]
 
 
 def _doubts(model: Model) -> list[str]:

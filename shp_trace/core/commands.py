@@ -26,7 +26,7 @@ UNREADABLE = Access("shell", None, outlines.UNKNOWN)
 
 _SHELLS = frozenset("sh bash zsh dash ksh ash".split())
 # These run text of theirs as commands, in a grammar or from a place that we do not follow.
-_OTHER_SHELLS = frozenset("pwsh powershell cmd fish csh tcsh nu su watch".split())
+_OTHER_SHELLS = frozenset("pwsh powershell cmd fish csh tcsh nu su watch trap".split())
 _ONLY_WORDS = re.compile(r"[\w./-]+(?: +[\w@%+=:,./-]+)*", re.ASCII)
 _SOMEWHERE = f"{outlines.UNKNOWN}/"
 _KEYWORDS = frozenset("if then else elif fi for while until do done case esac select".split())

@@ -122,3 +122,11 @@ def test_a_store_prices_a_new_mix_of_tokens_at_the_rates_that_it_kept(run, ask, 
     run("ingest", tmp_path / "a.jsonl", "--store", store, "--prices", old)
     run("ingest", tmp_path / "b.jsonl", "--store", store, "--prices", new)
     assert ask("summary", store)["total_usd"] == Decimal("0.0055")
+
+
+@pytest.mark.parametrize(("stated", "said"), [(0.5, 1), (None, 0)])
+def test_a_discount_says_what_it_does_not_come_off(stream, tmp_path, stated, said):
+    (prices := tmp_path / "p.toml").write_text("discount = 0.2\n[m]\ninput = 1\noutput = 10\n")
+    stream.tree().child().call(stated, model="m")
+    with shp_trace.load(stream.write(tmp_path / "e.jsonl"), prices=prices) as loaded:
+        assert sum("Not discounted: $0.5" in sentence for sentence in loaded.caveats()) == said

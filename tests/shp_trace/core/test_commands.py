@@ -90,6 +90,7 @@ def test_the_outline_of_the_first_words_starts_the_outline(line):
         "flock lock -c 'git push'",
         "su deploy -c 'git push'",
         "watch 'git push'",
+        "trap 'git push' EXIT",
         'pwsh -Command "git push"',
         r"'C:\Windows\PowerShell.exe' -Command 'git push'",
         "cmd /c git push",
