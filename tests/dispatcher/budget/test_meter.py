@@ -5,7 +5,7 @@ import pytest
 from dispatcher import Limits, Stop
 from dispatcher.base.cancellation import Cancellation
 from dispatcher.budget.calls import Bound, Charge, Receipt
-from dispatcher.budget.ledger import Ledger
+from dispatcher.budget.ledger import Ledger, WouldWait
 from dispatcher.budget.meter import Meter
 from dispatcher.budget.pricing import Pricing
 from dispatcher.models.bounds import bound_of
@@ -111,6 +111,22 @@ def test_reasoning_that_the_provider_keeps_is_held_when_its_id_comes_back(calls)
     assert held(thought) == held({"id": "rs_1"}) == 9300
     assert held(thought | {"id": "of another run"}) == held({"id": "msg_1"}) == WINDOW
     assert held(thought | {"encrypted_content": "x"}) == held(thought, store=False) == 300
+
+
+def test_a_replys_pieces_of_reasoning_are_held_once_together(calls):
+    calls.make(billed(300, 9000, reasoning_ids=("a", "b")))
+    assert calls.make(recalls=("a", "b")) == 9300
+
+
+def test_a_hold_that_another_keeps_out_waits_unless_it_is_told_not_to():
+    ledger = Ledger(Limits(max_total_usd=0.06, max_child_usd=0.06), Cancellation())
+    meter = Meter(ledger, ledger.total, Pricing(Prices.from_text(PRICES, "p")))
+    whole = Bound(model="m", body=BODY, hidden=("file_id",))
+    meter.hold(whole, CAP, ledger.clock.now)
+    for options, ending in ({"wait": False}, WouldWait), ({}, StopIteration):
+        few_looks = iter([ledger.clock.now()] * 3).__next__
+        with pytest.raises(ending):
+            meter.hold(whole, CAP, few_looks, **options)
 
 
 def test_a_deferred_tool_that_is_loaded_is_counted():
