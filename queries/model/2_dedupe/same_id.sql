@@ -42,7 +42,7 @@ by_writer AS (
             OR (bool_and(bare) AND min(trace_id) < max(trace_id)
                 AND max(time_ns) - min(time_ns) > 5000000000
                 AND (min(output_tokens) < max(output_tokens) OR min(model) < max(model)
-                    OR (bool_and(scattered) AND length(id) < 16))) AS differs
+                    OR length(id) < 16)) AS differs
     FROM settled
     GROUP BY id, type, writer
 ),

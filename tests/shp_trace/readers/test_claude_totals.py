@@ -211,6 +211,14 @@ def test_a_relay_s_one_id_is_many_calls_where_their_inputs_are_of_one_size(load)
     assert total(load(main, *twins), "calls") == (5 * CALL, "exact", 4)
 
 
+def test_a_short_id_on_another_day_is_another_call_and_at_the_same_time_a_copy(load):
+    first, later = Thread().says("msg_local_001"), Thread(session=OTHER).says("msg_local_001")
+    later.lines[-1]["timestamp"] = "2026-06-01T00:00:00+00:00"
+    resumed = Thread(session="f" * 32)
+    resumed.lines = [line | {"sessionId": resumed.session} for line in first.lines]
+    assert total(load(first, later, resumed), "calls") == (2 * CALL, "exact", 2)
+
+
 def test_a_side_question_s_replay_is_a_copy_though_it_gives_another_cache(load):
     main, side = Thread().says("m1"), Thread("q").says("m1", cache_read_input_tokens=50_000)
     main.lines[-1]["requestId"], side.lines[-1]["requestId"] = "req_1", "req_2"
