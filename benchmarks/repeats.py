@@ -17,7 +17,7 @@ _DAYS = 28
 _MARK = "\0" * 6  # Stands for a copy's number, so that ids keep their length.
 _ID = re.compile(
     r"(?<![0-9A-Za-z.])(?:"
-    r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+    r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|msg_mock_[0-9]{3}"
     r"|(?:msg_|req_|resp_|toolu_|call_|chatcmpl-)(?=[A-Za-z]*[0-9])[0-9A-Za-z]{12,}"
     r'|(?:[0-9a-f]{32}|[0-9a-f]{16,17})(?=\\*"|\.jsonl)'
     r")(?![0-9A-Za-z])"
