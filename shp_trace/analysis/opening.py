@@ -7,6 +7,7 @@ from pathlib import Path
 from shp_trace.analysis.trace_ids import narrow_to_trace
 from shp_trace.core.errors import InputError
 from shp_trace.core.prices import Prices
+from shp_trace.core.workers import shared_workers
 from shp_trace.engine import titles
 from shp_trace.engine.duck import DuckEngine, worded
 from shp_trace.engine.model import Model
@@ -66,7 +67,7 @@ def _open(
         return open_on_spark(names[0], scope, prices, reading, stack), []
     db, scratch = scratch_database(reading, stack)
     model = Model(DuckEngine(db), scope, prices, reading.titles)
-    with worded():
+    with worded(), shared_workers():
         if kept and is_store(names[0]):
             from shp_trace.store.opening import open_store
 

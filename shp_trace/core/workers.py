@@ -6,7 +6,8 @@ import signal
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future
+from concurrent.futures import BrokenExecutor, Executor, Future
+from contextlib import contextmanager
 from itertools import chain, islice
 from typing import TypeVar
 
@@ -24,6 +25,27 @@ def cores(most: int = _MOST_WORKERS) -> int:
     return min(most, usable or 1)
 
 
+class _Shared:
+    users = 0
+    pool: Executor | None = None
+
+
+_shared = _Shared()
+
+
+@contextmanager
+def shared_workers() -> Iterator[None]:
+    """Let each `mapped` within use the workers that the first one started."""
+    _shared.users += 1
+    try:
+        yield
+    finally:
+        _shared.users -= 1
+        if not _shared.users and (pool := _shared.pool):
+            _shared.pool = None
+            pool.shutdown(cancel_futures=True)
+
+
 def mapped(work: Callable[[Piece], Done], pieces: Iterable[Piece], workers: int) -> Iterator[Done]:
     """Like `map`, in order, and with only a few pieces in memory at a time.
 
@@ -31,27 +53,35 @@ def mapped(work: Callable[[Piece], Done], pieces: Iterable[Piece], workers: int)
     command line asks for more than one.
     """
     rest = iter(pieces)
-    yield from map(work, rest if workers < 2 else islice(rest, _ALONE_FIRST))
-    if more := list(islice(rest, 1)):
-        yield from _pooled(work, chain(more, rest), workers)
+    first = [] if workers < 2 else list(islice(rest, _ALONE_FIRST + 1))
+    if len(first) <= _ALONE_FIRST:
+        yield from map(work, chain(first, rest))
+        return
+    here = [] if _shared.pool else [first.pop(0) for _ in range(_ALONE_FIRST)]
+    try:
+        with shared_workers():
+            pool = _shared.pool = _shared.pool or _new_pool(workers)
+            sent = (pool.submit(work, piece) for piece in chain(_emptying(first), rest))
+            waiting: deque[Future[Done]] = deque(islice(sent, 2 * workers))
+            yield from map(work, _emptying(here))  # While the workers start.
+            while waiting:
+                waiting.extend(islice(sent, 1))
+                yield waiting.popleft().result()
+    except BrokenExecutor as error:
+        raise InputError("A worker process was killed, perhaps for want of memory.") from error
 
 
-def _pooled(work: Callable[[Piece], Done], pieces: Iterable[Piece], workers: int) -> Iterator[Done]:
-    from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+def _emptying(pieces: list[Piece]) -> Iterator[Piece]:
+    while pieces:
+        yield pieces.pop(0)
+
+
+def _new_pool(workers: int) -> Executor:
+    from concurrent.futures import ProcessPoolExecutor
     from multiprocessing import get_context
 
-    waiting: deque[Future[Done]] = deque()
-    try:
-        # Not fork, which is unsafe beside DuckDB's threads.
-        with ProcessPoolExecutor(workers, get_context("spawn"), _serve_parent) as pool:
-            for piece in pieces:
-                waiting.append(pool.submit(work, piece))
-                if len(waiting) > 2 * workers:
-                    yield waiting.popleft().result()
-            while waiting:
-                yield waiting.popleft().result()
-    except BrokenProcessPool as error:
-        raise InputError("A worker process was killed, perhaps for want of memory.") from error
+    # Not fork, which is unsafe beside DuckDB's threads.
+    return ProcessPoolExecutor(workers, get_context("spawn"), _serve_parent)
 
 
 def _serve_parent() -> None:

@@ -35,7 +35,7 @@ def pieces_of(sources: Iterable[Source]) -> Iterator[Piece]:
     piece, size = [], 0
     for group in groups.values():
         piece.append(group)
-        size += sum(source.path.stat().st_size for source in group)
+        size += sum(source.stored for source in group)
         if size >= _PIECE_BYTES:
             yield piece
             piece, size = [], 0

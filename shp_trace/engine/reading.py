@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from shp_trace.core.errors import InputError
 from shp_trace.core.progress import Progress
-from shp_trace.core.workers import mapped
+from shp_trace.core.workers import mapped, shared_workers
 from shp_trace.engine.duck import connect
 from shp_trace.engine.loader import Loader
 from shp_trace.engine.parsing import clean_odd_lines
@@ -65,14 +65,16 @@ def find_logs(
     names: Sequence[str], scratch: Path, reading: Reading, carried: Iterable[str] = ()
 ) -> Inputs:
     if not names and reading.env is not None:
-        return find_usual(reading.env, reading.formats, scratch)
-    inputs = find_inputs(names, scratch, reading.formats or READERS, names.__contains__)
+        return find_usual(reading.env, reading.formats, scratch, reading.workers)
+    formats = reading.formats or READERS
+    inputs = find_inputs(names, scratch, formats, names.__contains__, reading.workers)
     earlier = scratch / "carried.jsonl"
     with earlier.open("w", encoding="utf-8") as file:
         file.writelines(f"{line}\n" for line in carried)
-    if earlier.stat().st_size:
+    if size := earlier.stat().st_size:
+        nth = len(inputs.sources)
         inputs.sources.append(
-            Source(earlier, "<checkpoint>", StreamReader.format, None, len(inputs.sources))
+            Source(str(earlier), "<checkpoint>", StreamReader.format, None, nth, size)
         )
     if not inputs.sources:
         where = ", ".join(names[:3]) + (", ..." if len(names) > 3 else ".")
@@ -94,8 +96,8 @@ def read_logs(
     complete_traces: Callable[[], str] = lambda: "held_spans",
 ) -> Loader:
     """`complete_traces` names a table of every part of the traces that are in `held_spans`."""
-    reading.progress.step("Reading", sum(source.path.stat().st_size for source in sources))
-    with closing(Loader(db, reading.wanted)) as loader:
+    reading.progress.step("Reading", sum(source.stored for source in sources))
+    with shared_workers(), closing(Loader(db, reading.wanted)) as loader:
         # One such file may be of any size, so its batches must not wait for its end.
         endless = {name for name, r in READERS.items() if r.traits.appendable or r.traits.scattered}
         _read_in_workers([s for s in sources if s.format not in endless], loader, reading)

@@ -1,11 +1,12 @@
 """Titles: the short names that programs log for conversations and children."""
 
-from typing import Literal
-
-import duckdb
+from typing import TYPE_CHECKING, Literal
 
 from shp_trace.core.schema import TITLE_CHARS
 from shp_trace.engine.text import literal
+
+if TYPE_CHECKING:  # Workers use this module, and load no DuckDB.
+    import duckdb
 
 Titles = Literal["logged", "none", "prompts"]
 """Which a question shows. With `prompts`, the start of a prompt stands in for a missing one."""
@@ -39,7 +40,7 @@ def shown(events: str, titles: Titles) -> str:
     return f"SELECT * EXCLUDE (title, data), {title} AS title, {data} AS data FROM ({events}) t"
 
 
-def forget(db: duckdb.DuckDBPyConnection) -> None:
+def forget(db: "duckdb.DuckDBPyConnection") -> None:
     """Take them out of what has just been read, before any of it is kept."""
     db.execute(
         f"UPDATE loaded SET title = NULL, data = {_blanked('data')} "

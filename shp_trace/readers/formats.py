@@ -5,10 +5,9 @@ import re
 import zlib
 from collections.abc import Iterator
 from itertools import islice
-from pathlib import Path
 
 from shp_trace.core.errors import InputError
-from shp_trace.readers.lines import BOM, DamagedFile, open_bytes
+from shp_trace.readers.lines import BOM, DamagedFile, head_of, open_bytes
 from shp_trace.readers.protocol import Claim
 from shp_trace.readers.registry import READERS
 
@@ -20,11 +19,10 @@ _NOT_TEXT = re.compile(rb"[\x00-\x08\x0e-\x1a]")
 _OPEN_LINE = re.compile(rb"[^\n]*[^}\s][ \t\r]*\n")
 
 
-def recognise(path: Path, name: str) -> Found:
+def recognise(path: str, name: str) -> Found:
     """Give a file's format with its reader's claim, or None if it is no log."""
     try:
-        with open_bytes(path) as file:
-            head = file.read(_HEAD_BYTES)
+        head = head_of(path, _HEAD_BYTES)
         if head[:2] in (b"\xff\xfe", b"\xfe\xff") or b"\0\0" in (head[0:4:2], head[1:4:2]):
             _refuse_wide_text(head, path, name)
         found = None if head.startswith(b"{") else _binary(head, path)
@@ -40,17 +38,19 @@ def recognise(path: Path, name: str) -> Found:
         raise InputError(f"{name}: cannot be read: {error.strerror or error}.") from error
 
 
-def _claimed(head: bytes, path: Path) -> Found:
-    claims = ((format, reader.claims(head, path)) for format, reader in READERS.items())
-    return next(((format, claim) for format, claim in claims if claim), None)
+def _claimed(head: bytes, path: str) -> Found:
+    for format, reader in READERS.items():
+        if claim := reader.claims(head, path):
+            return format, claim
+    return None
 
 
-def _binary(head: bytes, path: Path) -> Found:
+def _binary(head: bytes, path: str) -> Found:
     found = _claimed(head, path) if _NOT_TEXT.search(head) else None
     return found if found and not found[1].by_line else None
 
 
-def _by_lines(path: Path, name: str, head: bytes) -> Found:
+def _by_lines(path: str, name: str, head: bytes) -> Found:
     text = head.removeprefix(BOM).lstrip()
     opens = text.startswith((b"{", b"["))
     # A file that was cut at its head may begin in the middle of a long line.
@@ -80,7 +80,7 @@ def _by_lines(path: Path, name: str, head: bytes) -> Found:
     return found
 
 
-def _first_lines(path: Path, head: bytes) -> Iterator[bytes]:
+def _first_lines(path: str, head: bytes) -> Iterator[bytes]:
     """Most files are known by a line of their head, and need not be opened again."""
     whole = head[: head.rfind(b"\n") + 1]
     yield from io.BytesIO(whole)
@@ -91,7 +91,7 @@ def _first_lines(path: Path, head: bytes) -> Iterator[bytes]:
             yield line
 
 
-def _refuse_wide_text(head: bytes, path: Path, name: str) -> None:
+def _refuse_wide_text(head: bytes, path: str, name: str) -> None:
     narrow = head.replace(b"\0", b"").lstrip(b"\xfe\xff \t\r\n")
     if narrow.startswith((b"{", b"[")) and _claimed(narrow, path):
         raise InputError(

@@ -8,16 +8,25 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import chain, islice
+from operator import attrgetter
 from pathlib import Path
 from typing import cast
 
 from shp_trace.core.errors import InputError
-from shp_trace.readers.formats import recognise
+from shp_trace.core.workers import mapped
+from shp_trace.readers.formats import Found, recognise
 from shp_trace.readers.protocol import Source, Unpacker
 from shp_trace.readers.registry import READERS
 
 _OWN_FILES = (".meta.json", ".seal")
 _NO_LOGS = (".git", "tool-results")  # Claude Code saves long outputs there, which may be anything.
+_PIECE_FILES = 1024
+
+File = tuple[str, str]
+"""A file's path and its name, which differ for a pipe."""
+Look = tuple[File, str, tuple[int, int], int, Found | InputError]
+"""A file, the name to show, its device and inode, its size, and what it is."""
 
 
 @dataclass
@@ -46,6 +55,7 @@ def find_inputs(
     scratch: Path | None = None,
     formats: Container[str] = READERS,
     vital: Callable[[str], bool] = lambda name: True,
+    workers: int = 1,
 ) -> Inputs:
     """Look at each file once. A pipe is copied to `scratch`, since it is read twice.
 
@@ -54,21 +64,24 @@ def find_inputs(
     inputs = Inputs()
     kin: list[tuple[str, str]] = []
     taken: set[tuple[int, int]] = set()
-    for path, name in (file for each in names for file in _files(each, scratch)):
-        shown = name.encode(errors="replace").decode()
+    files = (file for each in names for file in _files(each, scratch))
+    looks = mapped(_look_at, iter(lambda: list(islice(files, _PIECE_FILES)), []), workers)
+    for (path, name), shown, inode, size, found in chain.from_iterable(looks):
+        if inode in taken:
+            continue
+        taken.add(inode)
         try:
-            status = path.stat()
-            if (status.st_dev, status.st_ino) in taken or not status.st_size:
-                continue
-            taken.add((status.st_dev, status.st_ino))
-            if (found := recognise(path, shown)) and found[0] in formats:
+            if isinstance(found, InputError):
+                raise found
+            if found and found[0] in formats:
                 format, claim = found
                 kin += [(claim.group or "", other) for other in claim.kin]
-                inputs.sources += _sources(Source(path, shown, format, claim.group), scratch)
+                source = Source(path, shown, format, claim.group, stored=size)
+                inputs.sources += _sources(source, scratch)
             elif not (found or shown.endswith(_OWN_FILES)):
                 inputs.passed_over.append(shown)
         except FileNotFoundError:
-            continue  # Its program has renamed it since the folder was listed.
+            continue
         except InputError as error:
             if vital(name):
                 raise
@@ -79,6 +92,23 @@ def find_inputs(
     return inputs
 
 
+def _look_at(files: list[File]) -> list[Look]:
+    looks: list[Look] = []
+    for file in files:
+        path, shown = file[0], file[1].encode(errors="replace").decode()
+        try:
+            status = os.stat(path)
+        except FileNotFoundError:
+            continue  # Its program has renamed it since the folder was listed.
+        if status.st_size:
+            try:
+                found: Found | InputError = recognise(path, shown)
+            except InputError as error:
+                found = error
+            looks.append((file, shown, (status.st_dev, status.st_ino), status.st_size, found))
+    return looks
+
+
 def _sources(file: Source, scratch: Path | None) -> list[Source]:
     reader = READERS[file.format]
     if not hasattr(reader, "unpack"):
@@ -87,8 +117,15 @@ def _sources(file: Source, scratch: Path | None) -> list[Source]:
         return []
     folder = Path(tempfile.mkdtemp(dir=scratch))
     return [
-        Source(each.path, f"{file.file}#{each.id}", file.format, each.id, keys=each.keys)
-        for each in cast(Unpacker, reader).unpack(file.path, file.file, folder)
+        Source(
+            str(each.path),
+            f"{file.file}#{each.id}",
+            file.format,
+            each.id,
+            stored=each.path.stat().st_size,
+            keys=each.keys,
+        )
+        for each in cast(Unpacker, reader).unpack(Path(file.path), file.file, folder)
     ]
 
 
@@ -108,16 +145,16 @@ def _joined(pairs: list[tuple[str, str]]) -> dict[str | None, str]:
     return names
 
 
-def _files(name: str, scratch: Path | None) -> Iterator[tuple[Path, str]]:
+def _files(name: str, scratch: Path | None) -> Iterator[File]:
     path = Path(name).expanduser() if name.startswith("~/") else Path(name)
     try:
         mode = stat.S_IFIFO if name == "-" else path.stat().st_mode
     except OSError as error:
         raise InputError(f"{name}: {error.strerror}.") from error
     if stat.S_ISDIR(mode):
-        yield from ((file, str(file)) for file in _walk(path, set()))
+        yield from ((file, file) for file in _walk(str(path), set()))
     elif stat.S_ISREG(mode):
-        yield path, name
+        yield str(path), name
     elif scratch and (stat.S_ISFIFO(mode) or path.match("/dev/stdin")):
         copy = scratch / f"pipe-{os.urandom(8).hex()}"
         with copy.open("wb") as out:
@@ -126,20 +163,21 @@ def _files(name: str, scratch: Path | None) -> Iterator[tuple[Path, str]]:
             else:
                 with path.open("rb") as pipe:
                     shutil.copyfileobj(pipe, out)
-        yield copy, "<stdin>" if name == "-" else name
+        yield str(copy), "<stdin>" if name == "-" else name
     else:
         raise InputError(f"{name}: not a file or a folder.")
 
 
-def _walk(folder: Path, entered: set[Path]) -> Iterator[Path]:
-    if (real := folder.resolve()) in entered:
+def _walk(folder: str, entered: set[tuple[int, int]]) -> Iterator[str]:
+    status = os.stat(folder)
+    if (inode := (status.st_dev, status.st_ino)) in entered:
         return
-    entered.add(real)
+    entered.add(inode)
     with os.scandir(folder) as listing:
-        entries = sorted(listing, key=lambda entry: entry.name)
+        entries = sorted(listing, key=attrgetter("name"))
     for entry in entries:
-        if entry.is_dir():
-            if entry.name not in _NO_LOGS:
-                yield from _walk(Path(entry), entered)
-        elif entry.is_file():
-            yield Path(entry)
+        path = entry.name if folder == "." else entry.path
+        if entry.is_file():
+            yield path
+        elif entry.is_dir() and entry.name not in _NO_LOGS:
+            yield from _walk(path, entered)

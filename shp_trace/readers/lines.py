@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import os
 import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -14,23 +15,31 @@ from shp_trace.readers.protocol import Place, Resume, Sink, Source
 MAX_LINE_BYTES = 64 * 2**20
 BOM = b"\xef\xbb\xbf"
 _CHUNK_BYTES = 2**20
+_GZIP, _ZSTD = _PACKED = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
 
 
 class DamagedFile(InputError):
     """A compressed file that cannot be read to its end."""
 
 
-def open_bytes(path: Path) -> BinaryIO:
+def open_bytes(path: str | Path) -> BinaryIO:
     """Open a file for its content. Its first bytes, not its name, say how it is compressed."""
-    file = path.open("rb")
-    magic = file.peek(4)[:4]
-    if magic[:2] == b"\x1f\x8b":
-        file.close()
-        return cast(BinaryIO, gzip.open(path))
-    if magic == b"\x28\xb5\x2f\xfd":
-        file.close()
-        return open_zstd(path)
-    return file
+    file = open(path, "rb")  # noqa: SIM115
+    magic = file.peek(4)
+    if not magic.startswith(_PACKED):
+        return file
+    file.close()
+    return cast(BinaryIO, gzip.open(path)) if magic.startswith(_GZIP) else open_zstd(Path(path))
+
+
+def head_of(path: str, size: int) -> bytes:
+    """Give the first bytes of a file's content."""
+    with io.FileIO(path) as plain:
+        head = plain.read(size)
+        if not head.startswith(_PACKED) and (len(head) == size or not plain.read(1)):
+            return head
+    with open_bytes(path) as file:
+        return file.read(size)
 
 
 def open_zstd(packed: Path | bytes) -> BinaryIO:
@@ -40,8 +49,15 @@ def open_zstd(packed: Path | bytes) -> BinaryIO:
     return io.BufferedReader(pa.input_stream(source, compression="zstd"))
 
 
-def chunks(path: Path, name: str, offset: int = 0) -> Iterator[bytes]:
+def chunks(path: str | Path, name: str, offset: int = 0) -> Iterator[bytes]:
     """Give a file's content piece by piece, up to any damage."""
+    with io.FileIO(path) as plain:
+        # Most logs are small, and a buffer or a chunk's room costs more than reading one.
+        is_small = not offset and os.fstat(plain.fileno()).st_size < _CHUNK_BYTES
+        whole = plain.readall() if is_small else b""
+    if whole and not whole.startswith(_PACKED):
+        yield whole
+        return
     with open_bytes(path) as file:
         try:
             if file.seekable():
@@ -55,7 +71,7 @@ def chunks(path: Path, name: str, offset: int = 0) -> Iterator[bytes]:
 
 
 def text_blocks(
-    path: Path,
+    path: str | Path,
     name: str,
     seen: Callable[[bytes], None] | None = None,
     limit: int = MAX_LINE_BYTES,
@@ -98,7 +114,7 @@ def lines_in(text: bytes) -> list[bytes]:
 
 
 def numbered_lines(
-    path: Path,
+    path: str | Path,
     name: str | None = None,
     seen: Callable[[bytes], None] | None = None,
     limit: int = MAX_LINE_BYTES,

@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol, runtime_checkable
@@ -54,15 +53,17 @@ class Resume(NamedTuple):
     begun: bytes
 
 
-@dataclass(slots=True)
-class Source:
+class Source(Struct, gc=False):
     """One log file, and what reading has found out about it."""
 
-    path: Path
+    path: str
+    """No `Path`, since making and sending one costs more than reading a small file."""
     file: str
     format: str
     group: str | None = None
     source_id: int = 0
+    stored: int = 0
+    """The file's size when it was found."""
     resume: Resume | None = None
     """Set where a store already holds the beginning."""
     size: int = 0
@@ -244,7 +245,7 @@ class Reader(Protocol):
     def homes(self, env: Mapping[str, str]) -> Iterable[Path]:
         """Say where this program keeps its logs. A name may hold `*`."""
 
-    def claims(self, head: bytes, path: Path) -> Claim | None:
+    def claims(self, head: bytes, path: str) -> Claim | None:
         """Know a file by what is particular to the format.
 
         `head` is the first bytes of a binary file. Of a text file it is each of the first lines

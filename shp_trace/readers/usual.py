@@ -10,7 +10,9 @@ from shp_trace.readers.inputs import Inputs, find_inputs
 from shp_trace.readers.registry import READERS
 
 
-def find_usual(env: Mapping[str, str], formats: Collection[str], scratch: Path) -> Inputs:
+def find_usual(
+    env: Mapping[str, str], formats: Collection[str], scratch: Path, workers: int = 1
+) -> Inputs:
     """Look where each program keeps its logs, or only those of `formats`."""
     homes = {
         format: places
@@ -21,7 +23,7 @@ def find_usual(env: Mapping[str, str], formats: Collection[str], scratch: Path) 
         raise InputError(f"Name an INPUT: {', '.join(formats)} has no usual folder.")
     there = {home: _matches(home) for places in homes.values() for home in places}
     names = [name for matches in there.values() for name in matches]
-    inputs = find_inputs(names, scratch, homes, vital=lambda name: False)
+    inputs = find_inputs(names, scratch, homes, lambda name: False, workers)
     inputs.passed_over.clear()
     if not inputs.sources:
         looked = [
@@ -39,4 +41,4 @@ def find_usual(env: Mapping[str, str], formats: Collection[str], scratch: Path) 
 
 def _matches(home: Path) -> list[str]:
     # A folder's own name may hold brackets.
-    return sorted(glob("*".join(map(escape, str(home).split("*")))))  # noqa: PTH207
+    return sorted(glob("*".join(map(escape, str(home).split("*")))))

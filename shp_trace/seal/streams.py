@@ -16,7 +16,7 @@ def find(target: Path) -> dict[str, Path]:
     if not target.is_dir():
         return {target.name: target} if target.exists() else {}
     inputs = find_inputs([str(target)])
-    paths = {source.path for source in inputs.sources}
+    paths = {Path(source.path) for source in inputs.sources}
     for ending in ("", *_COMPRESSED):
         paths.update(path for path in target.rglob(f"*.jsonl{ending}") if path.is_file())
     return {path.relative_to(target).as_posix(): path for path in sorted(paths)}

@@ -4,9 +4,11 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+from msgspec.structs import replace
 
 from shp_trace.core.text import counted
 from shp_trace.core.version import __version__
@@ -57,10 +59,9 @@ def plan(sources: Iterable[Source], kept: Iterable[Kept], reread: bool = False) 
         if source.keys is not None:
             changes.append(_rewritten(source, source.keys, by_head))
             continue
-        status = source.path.stat()
-        stamp = _hash(
-            f"{source.path.resolve()}:{status.st_ino}:{status.st_size}:{status.st_ctime_ns}"
-        )
+        path = Path(source.path)
+        status = path.stat()
+        stamp = _hash(f"{path.resolve()}:{status.st_ino}:{status.st_size}:{status.st_ctime_ns}")
         if stamp in by_stamp:
             marks = {"stamp": stamp, "head": by_stamp[stamp]["head"]}
             changes.append(Change(source, marks, by_stamp[stamp], unchanged=True))
@@ -80,7 +81,7 @@ def plan(sources: Iterable[Source], kept: Iterable[Kept], reread: bool = False) 
 
 def _rewritten(source: Source, keys: Sequence[str], by_head: dict[str, list[Kept]]) -> Change:
     """An earlier copy that has rows which this one lacks is kept beside it."""
-    head, content = _head(source), hashlib.sha256(source.path.read_bytes()).hexdigest()
+    head, content = _head(source), hashlib.sha256(Path(source.path).read_bytes()).hexdigest()
 
     def stamp(rows: int) -> str:
         return f"{rows}:{_hash(repr(keys[:rows]))}"

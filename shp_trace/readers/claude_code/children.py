@@ -1,9 +1,9 @@
 """Ties each child of a conversation to the call that spawned it, and to its parent."""
 
+import os
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 from shp_trace.readers.claude_code.denials import STOPS
 from shp_trace.readers.claude_code.lines import MAIN, Link, Spot, link_in
@@ -47,7 +47,7 @@ def children_of(session: Session) -> Iterator[Child]:
     workflow_of = {
         key: runs[folder]
         for key, thread in threads.items()
-        if (folder := thread.first.path.parent.name) in runs
+        if runs and (folder := os.path.basename(os.path.dirname(thread.first.path))) in runs
     }
     for id, use in spawns.items():
         result = session.results.get(id)
@@ -147,11 +147,13 @@ def _argument(use: Use, name: str) -> str | None:
     return value if isinstance(value, str) and value else None
 
 
-def _sidecar(transcript: Path, key: str) -> Link:
+def _sidecar(transcript: str, key: str) -> Link:
     if not key.replace("-", "").replace("_", "").isalnum():
         return Link()
     try:
-        with transcript.with_name(f"agent-{key}.meta.json").open("rb") as file:
+        with open(
+            os.path.join(os.path.dirname(transcript), f"agent-{key}.meta.json"), "rb"
+        ) as file:
             return link_in(file.read(_MOST_SIDECAR_BYTES).removeprefix(BOM))
     except OSError:
         return Link()

@@ -1,6 +1,5 @@
 """The parts of a transcript's line that we read. Long text stays undecoded."""
 
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -18,7 +17,7 @@ class Spot(Place):
     """A place, with the agent's thread and the file that it is in."""
 
     thread: str = MAIN
-    path: Path = Path()
+    path: str = ""
 
     @property
     def rank(self) -> tuple[bool, int, str]:

@@ -32,7 +32,7 @@ class ClaudeCodeReader:
         usual = [home / ".claude", Path(env.get("XDG_CONFIG_HOME") or home / ".config", "claude")]
         return [folder / "projects" for folder in folders_in(env.get("CLAUDE_CONFIG_DIR")) or usual]
 
-    def claims(self, head: bytes, path: Path) -> Claim | None:
+    def claims(self, head: bytes, path: str) -> Claim | None:
         session = _TYPE.search(head) and _SESSION.search(head)
         return Claim(session[1].decode(errors="replace")) if session else None
 

@@ -26,7 +26,7 @@ class ClaudePrintReader:
     def homes(self, env: Mapping[str, str]) -> Iterable[Path]:
         return ()
 
-    def claims(self, head: bytes, path: Path) -> Claim | None:
+    def claims(self, head: bytes, path: str) -> Claim | None:
         return Claim() if _SESSION.search(head) and _OWN.search(head) else None
 
     def read(self, group: Sequence[Source], out: Sink) -> None:

@@ -25,7 +25,7 @@ class CodexReader:
         homes = folders_in(env.get("CODEX_HOME")) or [home_of(env) / ".codex"]
         return [home / folder for home in homes for folder in FOLDERS]
 
-    def claims(self, head: bytes, path: Path) -> Claim | None:
+    def claims(self, head: bytes, path: str) -> Claim | None:
         if b'"payload"' not in head or not _TYPE.search(head):
             return None
         line = value_of(head)

@@ -1,5 +1,6 @@
 """The names of threads, which Codex keeps in one file beside its folders of rollouts."""
 
+import os
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -11,16 +12,20 @@ from shp_trace.readers.lines import numbered_lines
 FOLDERS = ("sessions", "archived_sessions")
 
 
-def indexed_title(rollout: Path, thread: str) -> str | None:
-    folder = next((each for each in rollout.absolute().parents if each.name in FOLDERS), None)
-    if folder is None:
+def indexed_title(rollout: str, thread: str) -> str | None:
+    if (index := _index_above(os.path.dirname(os.path.join(os.getcwd(), rollout)))) is None:
         return None
-    index = folder.with_name("session_index.jsonl")
     try:
         status = index.stat()
         return _titles(index, status.st_mtime_ns, status.st_size).get(thread)
     except (OSError, InputError):
         return None
+
+
+@lru_cache(64)
+def _index_above(folder: str) -> Path | None:
+    above = (each for each in (Path(folder), *Path(folder).parents) if each.name in FOLDERS)
+    return next((each.with_name("session_index.jsonl") for each in above), None)
 
 
 @lru_cache(4)

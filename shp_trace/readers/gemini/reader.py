@@ -23,12 +23,12 @@ class GeminiReader:
         home = Path(env.get("GEMINI_CLI_HOME") or home_of(env)).expanduser()
         return [home / ".gemini" / "tmp" / "*" / "chats"]
 
-    def claims(self, head: bytes, path: Path) -> Claim | None:
+    def claims(self, head: bytes, path: str) -> Claim | None:
         session = _PROJECT.search(head) and _SESSION.search(head)
         if not session:
             return None
         # Only its folder says whose child it is.
-        above = path.absolute().parent.name
+        above = Path(path).absolute().parent.name
         is_below = _CHILD.search(head) and above != "chats"
         group = above if is_below else session[1].decode(errors="replace")
         return Claim(group, by_line=not head.startswith(b"{") or b"\n" not in head.rstrip())

@@ -3,6 +3,7 @@
 import json
 import re
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from shp_trace.core.accesses import accesses_of
@@ -74,7 +75,7 @@ def _key(chat: Chat, root: str) -> str:
 
 
 def _folder(chat: Chat) -> str | None:
-    for above in chat.source.path.parents[1:3]:
+    for above in Path(chat.source.path).parents[1:3]:
         with (
             suppress(OSError, ValueError),
             (above / ".project_root").open(encoding="utf-8") as file,

@@ -19,8 +19,8 @@ class OpenCodeReader:
         # Each channel of releases has a database of its own.
         return [data / (env.get("OPENCODE_DB") or "opencode*.db")]
 
-    def claims(self, head: bytes, path: Path) -> Claim | None:
-        is_ours = head.startswith(b"SQLite format 3\0") and has_sessions(path)
+    def claims(self, head: bytes, path: str) -> Claim | None:
+        is_ours = head.startswith(b"SQLite format 3\0") and has_sessions(Path(path))
         return Claim(by_line=False) if is_ours else None
 
     def unpack(self, path: Path, name: str, folder: Path) -> Iterable[Unpacked]:

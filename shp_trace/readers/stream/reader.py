@@ -22,7 +22,7 @@ class StreamReader:
     def homes(self, env: Mapping[str, str]) -> Iterable[Path]:
         return ()
 
-    def claims(self, head: bytes, path: Path) -> Claim | None:
+    def claims(self, head: bytes, path: str) -> Claim | None:
         by_type = _OWN_TYPE.search(head) and _DATA.search(head) and not _SESSION.search(head)
         by_version = _VERSION.search(head) and _TYPE.search(head) and _TIME.search(head)
         return Claim() if by_type or by_version else None

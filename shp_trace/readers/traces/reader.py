@@ -29,7 +29,7 @@ class TraceReader:
     def homes(self, env: Mapping[str, str]) -> Iterable[Path]:
         return ()
 
-    def claims(self, head: bytes, path: Path) -> Claim | None:
+    def claims(self, head: bytes, path: str) -> Claim | None:
         return Claim(by_line=False) if holds_spans(head) else None
 
     def read(self, group: Sequence[Source], out: Sink) -> None:

@@ -123,7 +123,7 @@ def read_and_assemble(path):
     batches = []
     wanted = frozenset({"tools", "accesses", "data", "content", "hashes"})
     sink, reader = ArrowSink(wanted, lambda *pair: batches.append(pair)), TraceReader()
-    reader.read([Source(path, path.name, reader.format)], sink)
+    reader.read([Source(str(path), path.name, reader.format)], sink)
     sink.flush()
     traces = {}
     for row in (row for kind, batch in batches if kind == "held" for row in batch.to_pylist()):
