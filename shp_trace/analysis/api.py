@@ -102,7 +102,7 @@ class Analysis:
     def caveats(self) -> list[str]:
         """Sentences on all that the totals leave out, and on the files that were passed over."""
         totals = self.query("totals").to_pylist()[0]
-        return [*caveats.left_out(self._model, totals), *caveats.unread(self._model), *self._notes]
+        return [*caveats.left_out(self._model, totals), *self._notes]
 
     def close(self) -> None:
         """Release the memory and the scratch files."""

@@ -39,7 +39,8 @@ def left_out(model: Model, totals: Mapping[str, Any]) -> list[str]:
             "of a cost that the log states for many. That cost is exact, and its split is an "
             "estimate. Give the rates with --prices FILE to price each call."
         )
-    sentences += _undiscounted(model) + _doubts(model)
+    skipped = model.rows("SELECT count(*) AS n FROM problems WHERE skipped")[0]["n"]
+    sentences += _doubts(model, lines_counted=skipped > 0)
     if model.scope.has_range:
         timeless = model.rows("SELECT count(*) AS n FROM all_charges WHERE time_ns IS NULL")[0]["n"]
         if timeless:
@@ -47,38 +48,20 @@ def left_out(model: Model, totals: Mapping[str, Any]) -> list[str]:
                 f"Left out: {counted(timeless, 'charge')} with no time. Drop the time range to "
                 "count them."
             )
+    if skipped:
+        lines = counted(skipped, "line")
+        sentences.append(f"Left out: whatever stood on {lines} that could not be read.")
     return sentences
 
 
-def unread(model: Model) -> list[str]:
-    """Say how many lines could not be used."""
-    skipped = model.rows("SELECT count(*) AS n FROM problems WHERE skipped")[0]["n"]
-    if not skipped:
-        return []
-    return [f"Left out: whatever stood on {counted(skipped, 'line')} that could not be read."]
-
-
-def _undiscounted(model: Model) -> list[str]:
-    file = model.prices.file
-    if not any((file.general_discount, *file.discounts.values())):
-        return []
-    sql = "SELECT sum(usd) AS usd FROM charges WHERE basis = 'stated' AND list_usd = usd"
-    if not (usd := model.rows(sql)[0]["usd"]):
-        return []
-    return [
-        f"Not discounted: {dollars(usd)} that the logs state. A discount comes off prices only, so "
-        "this part is too high if they state list prices, as Claude Code does."
-    ]
-
-
-def _doubts(model: Model) -> list[str]:
-    rows = model.rows(model.queries["doubted"].sql)
+def _doubts(model: Model, *, lines_counted: bool) -> list[str]:
     sentences: dict[str, str] = {}
-    for row in rows:
-        for advice in row["advice"].splitlines():
+    for row in model.rows(model.queries["doubted"].sql):
+        advices = row["advice"].splitlines()
+        if lines_counted and "unused_lines" in (row["doubt"] or "").split():
+            advices.pop()  # That code's advice comes last.
+        for advice in advices:
             sentences.setdefault(advice, f"{_LEADS.get(row['certainty'], 'May be low')}: {advice}")
-    if unread(model):  # That says the same, with a count.
-        sentences = {k: v for k, v in sentences.items() if not k.startswith("Some lines of a log")}
     more = ["`query doubted` lists the other doubts."] * (len(sentences) > _MOST_DOUBTS)
     return [*list(sentences.values())[:_MOST_DOUBTS], *more]
 

@@ -36,7 +36,7 @@ def open_model(
     `carried` are lines of a stream from an earlier run, whose files may be gone.
     """
     model, notes = _open(names, scope, prices, reading, stack, carried)
-    if reading.formats and not model.rows("SELECT 1 FROM files LIMIT 1"):
+    if reading.formats and not model.rows("SELECT 1 FROM files WHERE format IS NOT NULL LIMIT 1"):
         raise InputError(no_log_of(reading.formats, f"{names[0]}."))
     narrow_to_trace(model)
     return model, notes

@@ -141,7 +141,7 @@ class Asked:
     def left_out(self, totals: Mapping[str, Any] | None = None) -> list[str]:
         """Say what a total over these inputs leaves out."""
         totals = totals or self.model.rows("SELECT * FROM totals")[0]
-        return [*caveats.left_out(self.model, totals), *caveats.unread(self.model)]
+        return caveats.left_out(self.model, totals)
 
     def warn_of_problems(self) -> None:
         """Name each problem of the input on stderr, as file:line."""

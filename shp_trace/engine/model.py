@@ -112,7 +112,16 @@ class Model:
         bounds = {"since_ns": scope.since_ns, "until_ns": scope.until_ns, "trace": scope.trace}
         bounds["has_range"] = scope.has_range
         traces = {"any_trace": not scope.traces, "traces": scope.traces or [""]}
+        if "$discounted" in sql:
+            sql = fill(sql, has_discount=self.prices.has_discount, discounted=self._discounted())
         return fill(sql, max_depth=MAX_DEPTH, days_skipped=self.days_skipped, **bounds, **traces)
+
+    def _discounted(self) -> list[str]:
+        """Name each model that has a discount, after its provider."""
+        sql = "SELECT DISTINCT provider, model FROM all_events WHERE model IS NOT NULL"
+        rows = self.engine.table(sql).to_pylist() if self.prices.has_discount else []
+        cheaper = (row for row in rows if self.prices.discount(row["model"], row["provider"]))
+        return ["", *(" ".join(filter(None, row.values())) for row in cheaper)]
 
     def _rates(self, calls: str) -> pa.Table:
         wanted = self.engine.table(wanted_sql(calls)).to_pylist()

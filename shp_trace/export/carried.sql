@@ -29,19 +29,22 @@ found AS (
         event_id, price_certainty AS priceCertainty, price_advice AS priceAdvice,
         CAST(nullif(list_usd, usd) AS DOUBLE) AS listUSD
     FROM all_charges
-    WHERE basis = 'priced' AND (price_advice IS NOT NULL OR list_usd <> usd)
+    WHERE price_advice IS NOT NULL OR (basis = 'priced' AND list_usd <> usd)
     UNION ALL BY NAME
     SELECT coalesce(a.start_id, a.final_id) AS event_id, TRUE AS countedElsewhere
     FROM all_lineage a
     SEMI JOIN copying_agents o ON a.trace_id = o.trace_id AND a.span_id = o.span_id
     ANTI JOIN all_charges c ON a.agent_id = c.agent_id AND c.unit <> 'agent'
     WHERE a.kind = 'dispatch'
+    UNION ALL BY NAME
+    SELECT event_id, doubt, certainty, advice FROM doubts SEMI JOIN shortfalls USING (event_id)
 )
 SELECT
     event_id,
     json_merge_patch('{}', to_json({
         unusedLines: max(unusedLines), countedElsewhere: max(countedElsewhere),
-        priceCertainty: max(priceCertainty), priceAdvice: max(priceAdvice), listUSD: max(listUSD)
+        priceCertainty: max(priceCertainty), priceAdvice: max(priceAdvice), listUSD: max(listUSD),
+        doubt: max(doubt), certainty: max(certainty), advice: max(advice)
     })) AS fields
 FROM found
 GROUP BY event_id

@@ -57,7 +57,7 @@ def _totals(model: Model, notes: list[str]) -> Row:
         "summary": summary,
         "total": total_text(summary),
         "outcomes": OUTCOMES,
-        "caveats": [*caveats.left_out(model, summary), *caveats.unread(model), *notes],
+        "caveats": [*caveats.left_out(model, summary), *notes],
         "period": period[0],
         "scope": model.scope,
     }

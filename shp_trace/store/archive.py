@@ -83,7 +83,10 @@ class Archive:
 
     @cached_property
     def manifests(self) -> list[dict[str, Any]]:
-        return _at_once(self._json, [f"batches/{name}" for name in self.listing("batches")])
+        return self.documents([f"batches/{name}" for name in self.listing("batches")])
+
+    def documents(self, paths: list[str]) -> list[Any]:
+        return _at_once(self._json, paths)
 
     @cached_property
     def segments(self) -> list[dict[str, Any]]:

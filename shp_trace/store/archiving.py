@@ -18,14 +18,14 @@ from shp_trace.core.version import __version__
 from shp_trace.engine.batches import POSITION_BITS
 from shp_trace.engine.duck import DuckEngine, worded
 from shp_trace.engine.reading import Reading, read_logs, require_records, scratch_database
-from shp_trace.store import copies, growth
+from shp_trace.store import copies, growth, unread
 from shp_trace.store.archive import MARKER, Archive
 from shp_trace.store.days import DAY, keys_index, traces_index
 from shp_trace.store.ingest import Added, logs_to_keep, problem_notes
 from shp_trace.store.layout import model_hash
 from shp_trace.store.migrate import FORMAT_VERSION
 
-_OWN_FOLDERS = {"batches", "events", "keys", "parts", "traces", MARKER}
+_OWN_FOLDERS = {"batches", "events", "keys", "parts", "traces", unread.FOLDER, MARKER}
 
 
 def write_archive(
@@ -59,6 +59,7 @@ def write_archive(
                 out.write(json.dumps({"format_version": FORMAT_VERSION}).encode())
         reading.progress.step("Writing the archive")
         events = _write_batch(archive, engine, plan.to_read, reading) if sources else 0
+        unread.note_in_archive(archive, unread.Found(inputs, names if reread else ()))
         notes = problem_notes(engine) + inputs.notes() + loader.notes + plan.notes()
         return Added(len(sources), len(plan.unchanged), events, notes)
 

@@ -23,7 +23,7 @@ from shp_trace.engine.reading import (
 )
 from shp_trace.engine.scope import Scope
 from shp_trace.readers.inputs import Inputs
-from shp_trace.store import copies, growth, layout, migrate
+from shp_trace.store import copies, growth, layout, migrate, unread
 from shp_trace.store.kinds import is_archive, is_store
 
 _TRACE = "coalesce(trace_id, '')"  # Untraced records are modelled together.
@@ -94,6 +94,7 @@ def ingest(
             raise InputError(f"{path} is some other kind of file, not a store.")
         work = _Ingest(DuckEngine(db), layout.attach(db, path, write=True), reading)
         added = work.read(inputs, labels, reread)
+        unread.note_in_store(db, unread.Found(inputs, names if reread else ()))
         work.model(prices, reprice)
         reading.progress.step("Writing the store")
         work.write()

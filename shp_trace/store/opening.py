@@ -26,7 +26,8 @@ def open_store(
     tables["all_events"] = f"({titles.shown('FROM stored_events', model.titles)})"
     if formats:
         named = ", ".join(map(literal, formats))
-        sources = f"SELECT source_id FROM stored_sources WHERE format IN ({named})"
+        # A file that could not be read may be in any format.
+        sources = f"SELECT source_id FROM stored_sources WHERE coalesce(format IN ({named}), TRUE)"
         tables = {ours: f"(FROM {t} WHERE source_id IN ({sources}))" for ours, t in tables.items()}
     elif facts["model_hash"] == layout.model_hash() and model.titles != "prompts":
         tables |= {ours: f"store.{name}" for ours, name in layout.MODELLED.items()}

@@ -15,7 +15,7 @@ from shp_trace.engine.duck import Engine
 from shp_trace.engine.model import GIVEN, Model
 from shp_trace.engine.scope import Scope
 from shp_trace.engine.text import identifier, literal
-from shp_trace.store import migrate
+from shp_trace.store import migrate, unread
 from shp_trace.store.archive import Archive
 from shp_trace.store.days import days_to_read
 from shp_trace.store.split_traces import reread
@@ -46,9 +46,13 @@ def supply(
     logs = _logs([each for each in archive.segments if not formats or each["format"] in formats])
     files = pa.Table.from_pylist([log[-1] | {"file": log[0]["file"]} for log in logs], _FILES)
     segments = [each for log in logs for each in log]
-    model.engine.put("files", files)
+    lost = [
+        {"source_id": nth, "file": each.file, "cause": each.cause, **unread.PROBLEM}
+        for nth, each in enumerate(unread.in_archive(archive).values(), len(segments))
+    ]
+    model.engine.put("files", pa.concat_tables([files, pa.Table.from_pylist(lost, _FILES)]))
     model.engine.put("segments", pa.Table.from_pylist(segments, _SEGMENTS))
-    model.engine.put("archived_problems", _problems(segments))
+    model.engine.put("archived_problems", _problems(segments, lost))
     every_path = archive.event_files()
 
     def widen(scope: Scope) -> None:
@@ -107,11 +111,11 @@ def _events(archive: Archive, engine: Engine, *, any_day: bool) -> str:
     ) numbered"""
 
 
-def _problems(segments: list[Segment]) -> pa.Table:
+def _problems(segments: list[Segment], lost: list[dict[str, Any]]) -> pa.Table:
     problems = [
         {**problem, "source_id": each["source_id"]}
         for each in segments
         for problem in each["problems"]
         if each["last_line"] is None or problem["line"] <= each["last_line"]
     ]
-    return pa.Table.from_pylist(problems, PROBLEMS)
+    return pa.Table.from_pylist(problems + lost, PROBLEMS)

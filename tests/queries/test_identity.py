@@ -16,10 +16,14 @@ def call(second=0, sent=1000, got=100, model="test-model", **data):
     return second, {"model": model, "promptTokens": sent, "completionTokens": got} | data
 
 
+def _time(second):
+    return f"2026-05-01T00:{second // 60:02}:{second % 60:02}Z"
+
+
 def load(folder, calls, **options):
     """Put each call in a trace of its own, outside any ledger."""
     records = [
-        {"schemaVersion": 1, "type": "usage", "timestamp": f"2026-05-01T00:00:{second:02}Z"}
+        {"schemaVersion": 1, "type": "usage", "timestamp": _time(second)}
         | {"traceId": f"{n:032x}", "spanId": f"{n:016x}", "data": data}
         for n, (second, data) in enumerate(calls, 1)
     ]
@@ -62,6 +66,14 @@ CASES = {
     "a made-up id at two times, each seen twice": (
         2,
         [seen(by, at, responseId="relay") for by, at in zip("abab", (0, 9, 30, 39), strict=True)],
+    ),
+    "a made-up id from two writers, far apart": (
+        2,
+        [seen("a", 0, responseId="relay"), seen("b", 600, responseId="relay")],
+    ),
+    "a made-up id, of whose two calls a second writer saw the later": (
+        2,
+        [seen(by, at, responseId="relay") for by, at in zip("aab", (0, 600, 601), strict=True)],
     ),
     "no id, two instrumentations": (
         1,

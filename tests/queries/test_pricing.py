@@ -124,9 +124,25 @@ def test_a_store_prices_a_new_mix_of_tokens_at_the_rates_that_it_kept(run, ask, 
     assert ask("summary", store)["total_usd"] == Decimal("0.0055")
 
 
-@pytest.mark.parametrize(("stated", "said"), [(0.5, 1), (None, 0)])
-def test_a_discount_says_what_it_does_not_come_off(stream, tmp_path, stated, said):
-    (prices := tmp_path / "p.toml").write_text("discount = 0.2\n[m]\ninput = 1\noutput = 10\n")
-    stream.tree().child().call(stated, model="m")
-    with shp_trace.load(stream.write(tmp_path / "e.jsonl"), prices=prices) as loaded:
-        assert sum("Not discounted: $0.5" in sentence for sentence in loaded.caveats()) == said
+def test_a_stated_cost_that_a_discount_does_not_come_off_may_be_high(stream, tmp_path, run, ask):
+    prices = tmp_path / "p.toml"
+    prices.write_text("discount = 0.2\n[m]\ninput = 1\noutput = 10\n[full]\ndiscount = 0\n")
+    calls = {
+        "stated": (0.5, {}, "at_most"),
+        "priced": (None, {}, "exact"),
+        "free": (0, {}, "exact"),
+        "taken-off": (0.4, {"listUSD": 0.5}, "exact"),
+        "no-discount": (0.5, {"model": "full"}, "exact"),
+    }
+    for name, (usd, more, _) in calls.items():
+        stream.tree().child(name).call(usd, **{"model": "m"} | more).end()
+    log, spans, store = stream.write(tmp_path / "e.jsonl"), tmp_path / "t.json", tmp_path / "store"
+    run("convert", log, "-o", spans, "--prices", prices)
+    run("ingest", log, "--store", store, "--prices", prices)
+    sql = "SELECT agent, certainty FROM charges WHERE unit = 'call'"
+    for words in [log, "--prices", prices], [spans], [spans, "--prices", prices], [store]:
+        found = {row["agent"]: row["certainty"] for row in ask("sql", sql, *words)}
+        assert found == {name: right for name, (*_, right) in calls.items()}
+    with shp_trace.load(spans, prices=prices) as loaded:
+        (said,) = [sentence for sentence in loaded.caveats() if "discount" in sentence]
+    assert said.startswith("May be high")

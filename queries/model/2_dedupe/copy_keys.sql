@@ -21,11 +21,11 @@ WHERE e.type = 'usage' AND e.input_tokens > 0
     AND (e.instrumentation IS NOT NULL OR e.tree_id IS NOT NULL
         OR (e.preference IS NOT NULL AND e.response_id IS NOT NULL))
 UNION ALL
--- A call in a program's log may be two minutes from its copy.
+-- A call in a program's log may be two minutes from its copy. One of the two has no response id.
 SELECT
     e.event_id, e.trace_id,
     concat_ws(' ', e.input_tokens, e.output_tokens, e.time_ns // 60000000000 + m.minutes), FALSE
 FROM all_events e
 CROSS JOIN (SELECT -2 AS minutes UNION ALL SELECT -1 UNION ALL SELECT 1 UNION ALL SELECT 2) m
 WHERE e.type = 'usage' AND e.input_tokens > 0
-    AND e.instrumentation IS NOT NULL AND e.preference IS NOT NULL
+    AND e.instrumentation IS NOT NULL AND (e.preference IS NOT NULL OR e.response_id IS NULL)

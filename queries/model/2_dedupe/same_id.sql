@@ -37,8 +37,8 @@ by_writer AS (
         id, type, min(nullif(input_tokens, 0)) AS least_input, max(input_tokens) AS most_input,
         min(nullif(input_tokens, 0)) < max(input_tokens)
             OR (bool_and(scattered) AND min(nullif(output_tokens, 0)) < max(output_tokens))
-            OR (NOT bool_or(scattered) AND count(DISTINCT span_id) > count(DISTINCT trace_id)
-                AND type = 'usage')
+            OR ((NOT bool_or(scattered) OR length(id) < 16) AND type = 'usage'
+                AND count(DISTINCT span_id) > count(DISTINCT trace_id))
             OR (bool_and(bare) AND min(trace_id) < max(trace_id)
                 AND max(time_ns) - min(time_ns) > 5000000000
                 AND (min(output_tokens) < max(output_tokens) OR min(model) < max(model)
@@ -57,12 +57,15 @@ reused AS (
 ),
 spaced AS (
     -- Under such an id, copies agree in their tokens, and one writer's copies in their time.
-    -- Spans around one call end a little apart.
+    -- Spans around one call were joined as they were read, so two in one trace are two calls.
     SELECT
         s.*,
-        CASE WHEN s.time_ns - lag(s.time_ns) OVER in_time > CASE
-            WHEN s.scattered AND s.trace_id = lag(s.trace_id) OVER in_time THEN 5000000000 ELSE 0
-        END THEN 1 ELSE 0 END AS is_next
+        CASE WHEN s.time_ns > lag(s.time_ns) OVER in_time
+            OR (s.scattered AND s.trace_id = lag(s.trace_id) OVER in_time)
+        THEN 1 ELSE 0 END AS is_next,
+        CASE WHEN s.time_ns - lag(s.time_ns) OVER (
+            PARTITION BY s.id, s.type, s.input_tokens, s.output_tokens ORDER BY s.time_ns NULLS LAST
+        ) > 120000000000 THEN 1 ELSE 0 END AS is_later
     FROM shared s
     SEMI JOIN reused r ON s.id = r.id AND s.type = r.type
     WINDOW in_time AS (
@@ -70,13 +73,27 @@ spaced AS (
         ORDER BY s.time_ns NULLS LAST, s.trace_id, s.span_id
     )
 ),
+timed AS (
+    -- Two writers' copies are within two minutes.
+    SELECT
+        *,
+        sum(is_later) OVER (
+            PARTITION BY id, type, input_tokens, output_tokens ORDER BY time_ns NULLS LAST
+        ) AS moment
+    FROM spaced
+),
 told_apart AS (
     SELECT
         event_id,
-        concat_ws(' ', input_tokens, output_tokens, sum(is_next) OVER (
-            PARTITION BY id, type, input_tokens, output_tokens, writer ORDER BY time_ns NULLS LAST
-        )) AS which
-    FROM spaced
+        concat_ws(
+            ' ', input_tokens, output_tokens, moment,
+            sum(is_next) OVER in_turn - first_value(is_next) OVER in_turn
+        ) AS which
+    FROM timed
+    WINDOW in_turn AS (
+        PARTITION BY id, type, input_tokens, output_tokens, moment, writer
+        ORDER BY time_ns NULLS LAST, trace_id, span_id
+    )
 ),
 ranked AS (
     SELECT

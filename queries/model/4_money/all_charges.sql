@@ -25,6 +25,11 @@ judged AS (
         CASE WHEN h.usd IS NOT NULL THEN h.statement END AS shared_by,
         CASE WHEN h.usd IS NOT NULL THEN h.sharers END AS sharers,
         h.excess_usd,
+        -- A ledger that took a discount off says what the list's price was.
+        $has_discount AND (c.basis = 'stated' OR h.usd IS NOT NULL) AND coalesce(h.usd, c.usd) > 0
+            AND c.list_usd IS NULL AND leaning(c.price_certainty) < 2
+            AND (c.model IS NULL OR list_contains($discounted, concat_ws(' ', c.provider, c.model)))
+            AS undiscounted,
         x.source_id IS NOT NULL OR v.event_id IS NOT NULL AS unused_lines,
         CASE WHEN h.excess_usd IS NULL THEN d.doubt ELSE concat_ws(' ', d.doubt, 'source_total') END
             AS doubt,
@@ -49,11 +54,20 @@ SELECT
     c.input_tokens, c.output_tokens, c.cache_read_tokens, c.cache_write_tokens,
     coalesce(c.incomplete, FALSE) AS incomplete, a.outcome, a.task, a.definition, a.project,
     a.principal, a.labels, c.event_id, s.file, c.line,
-    coalesce(c.list_usd, d.list_usd, c.usd) AS list_usd, c.price_certainty, c.price_advice,
+    coalesce(c.list_usd, d.list_usd, c.usd) AS list_usd,
+    CASE WHEN c.undiscounted THEN certainty_of(leaning(c.price_certainty) | 2, c.usd)
+        ELSE c.price_certainty END AS price_certainty,
+    CASE WHEN c.undiscounted THEN concat_ws(
+        chr(10), c.price_advice, 'Your discount does not come off a cost that a log states, and '
+            || 'most programs state list prices. `query doubted` gives the amount.'
+    ) ELSE c.price_advice END AS price_advice,
     c.cache_write_1h_tokens, c.reasoning_tokens, d.input_audio_tokens, d.cache_audio_read_tokens,
     d.output_audio_tokens, d.input_image_tokens, d.cache_image_read_tokens, d.output_image_tokens,
     d.web_searches, d.file_searches, d.also_billed, d.service_tier, d.speed, d.region,
-    certainty_of(c.flags | CASE WHEN c.unused_lines THEN 1 ELSE 0 END, c.usd) AS certainty,
+    certainty_of(
+        c.flags | CASE WHEN c.unused_lines THEN 1 ELSE 0 END
+            | CASE WHEN c.undiscounted THEN 2 ELSE 0 END, c.usd
+    ) AS certainty,
     CASE WHEN c.unused_lines THEN concat_ws(' ', c.doubt, 'unused_lines') ELSE c.doubt END AS doubt,
     CASE WHEN c.unused_lines THEN concat_ws(
         chr(10), c.advice, 'Some lines of a log could not be used. `audit` of that log names them.'

@@ -33,8 +33,7 @@ SELECT
     CAST(NULL AS DECIMAL(18, 9)) AS unknown_max_usd, CAST(calls AS BIGINT) AS calls, model,
     provider, response_id, CAST(NULL AS VARCHAR) AS price_source, input_tokens, output_tokens,
     cache_read_tokens, cache_write_tokens, incomplete, source_id, line, cache_write_1h_tokens,
-    reasoning_tokens, CAST(NULL AS DECIMAL(18, 9)) AS list_usd,
-    d.price_certainty, d.price_advice
+    reasoning_tokens, d.list_usd, d.price_certainty, d.price_advice
 FROM calls
 -- What our ledger states is its own price, so it has the doubts of one.
 LEFT JOIN billing_details d USING (event_id)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from decimal import Decimal
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -134,6 +135,17 @@ class Prices:
 
         return list(map(fit, bands))
 
+    @property
+    def has_discount(self) -> bool:
+        return any((self.file.general_discount, *self.file.discounts.values()))
+
+    def discount(self, model: str, provider: str | None = None) -> Decimal:
+        """Give the share that is taken off a model's price at a host."""
+        names, host = spellings(model), host_of(provider or "", model)
+        if self.file.discounts and (entry := self.entry(model, provider)):
+            names, host = [*names, entry.info.id], entry.host
+        return self.file.discount(names, host)
+
     def entry(self, model: str, provider: str | None = None) -> Entry | None:
         """Give the list's entry for a model at a host."""
         from shp_trace.core.prices.catalog import find
@@ -190,7 +202,8 @@ class Prices:
         if not bands and not context.speed and context.model.endswith("-fast"):
             plain = context.model.removesuffix("-fast")
             return self.bands(context._replace(model=plain, speed="fast"))
-        return self._discounted(bands, context, host)
+        discount = self.discount(context.model, context.provider) if bands else Decimal(0)
+        return _each(bands, lambda rate: replace(rate, discount=discount))
 
     def _listed(self, context: Context) -> list[Band]:
         entry = self.entry(context.model, context.provider)
@@ -225,13 +238,6 @@ class Prices:
             return bands
         host = host_of(context.provider, context.model)
         return _each(bands, lambda r: r if r.is_free else doubts.in_region(r, context, host))
-
-    def _discounted(self, bands: list[Band], context: Context, host: str) -> list[Band]:
-        names = spellings(context.model)
-        if bands and self.file.discounts and (entry := self.entry(context.model, context.provider)):
-            names, host = [*names, entry.info.id], entry.host
-        discount = self.file.discount(names, host)
-        return _each(bands, lambda rate: replace(rate, discount=discount))
 
 
 def _each(bands: list[Band], change: Callable[[Rate], Rate]) -> list[Band]:

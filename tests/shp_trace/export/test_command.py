@@ -7,7 +7,7 @@ from tests.support.otlp import total
 from tests.support.receivers import BAD_DATA, DROP, THROTTLE, Act, dead_endpoint
 from tests.support.spans import SPANS_PER_TREE, tree_records, write_records, write_trees
 from tests.support.streams import Stream, write_lines
-from tests.support.traces import CHAT, span, write_trace
+from tests.support.traces import CHAT, agent, span, write_trace
 from tests.support.transcripts import Thread, family, use
 
 
@@ -134,6 +134,19 @@ def test_another_call_under_a_reused_id_is_sent(export, http, tmp_path):
         call = CHAT | {"gen_ai.response.id": "chatcmpl-7", "gen_ai.usage.input_tokens": tokens}
         export(http, write_trace(tmp_path / "t.json", span(call)))
     assert total(http.spans, "gen_ai.usage.input_tokens") == 1030
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_span_with_no_id_is_known_two_minutes_from_its_transcript(export, http, tmp_path, order):
+    thread, spans = Thread().says("msg_1", model="test-model"), span(agent("a"), span(CHAT))
+    for line in thread.lines:
+        line["timestamp"] = "2026-04-30T23:58:30Z"
+    may_ns = 1_777_593_600 * 10**9
+    for each in spans:
+        each |= {"startTimeUnixNano": str(may_ns), "endTimeUnixNano": str(may_ns + 20 * 10**9)}
+    for path in [thread.write(tmp_path), write_trace(tmp_path / "t.json", spans)][::order]:
+        export(http, path)
+    assert total(http.spans, "gen_ai.usage.input_tokens") == 1000
 
 
 def test_a_reply_that_is_still_being_logged_waits_for_its_count(export, http, tmp_path):

@@ -103,6 +103,20 @@ def test_a_call_in_two_sources_either_side_of_a_months_end_is_in_one_month(
     assert totals(archive, "calls", since="2026-05") == 1
 
 
+def test_a_span_with_no_id_is_found_two_minutes_from_its_transcript(run, logs, archive):
+    thread, spans = Thread().says("msg_1", model="test-model"), span(agent("a"), span(CHAT))
+    for line in thread.lines:
+        line["timestamp"] = "2026-04-30T23:58:30Z"
+    may_ns = 1_777_593_600 * 10**9
+    for each in spans:
+        each |= {"startTimeUnixNano": str(may_ns), "endTimeUnixNano": str(may_ns + 20 * 10**9)}
+    for path in thread.write(logs), write_trace(logs / "t.json", spans):
+        run("archive", path, "--to", archive)
+        run("ingest", path, "--store", logs.parent / "store")
+    months = totals(archive, "calls", until="2026-05"), totals(archive, "calls", since="2026-05")
+    assert (sum(months), totals(logs.parent / "store", "calls")) == (1, 1)
+
+
 def test_a_trace_whose_spans_come_in_two_writes_is_read_as_one(run, logs, archive):
     for each in span(agent("a") | USAGE, span(CHAT)):
         run("archive", write_trace(logs / each["spanId"], [each]), "--to", archive)

@@ -152,3 +152,26 @@ def test_it_is_read_alone(keep, run, kept, logs):
     one_call(Stream()).write(logs / "e.jsonl")
     keep()
     assert "read on its own" in run("summary", kept, logs, status=2).stderr
+
+
+def test_a_file_that_cannot_be_read_is_a_doubt_until_it_is_read(keep, ask, run, kept, logs):
+    def total(*words):
+        said = ask("summary", kept, *words)
+        return said["total_usd"], said["certainty"], said["bad_lines"]
+
+    one_call(Stream(), 1).write(logs / "a.jsonl")
+    keep()
+    text = one_call(Stream(), 2).write(path := logs / "b.jsonl").read_text()
+    path.write_text(text, "utf-16")
+    keep(), keep()
+    assert total() == total("--source", "stream") == (1, "at_least", 1)
+    assert "b.jsonl:1: skipped: this log is saved as UTF-16" in run("summary", kept).stderr
+    assert "No otlp log" in run("summary", kept, "--source", "otlp", status=2).stderr
+    path.write_text(text)
+    keep()
+    assert total() == (3, "exact", 0)
+    path.write_text(text, "utf-16")
+    keep(), path.unlink(), keep()
+    assert total() == (3, "at_least", 1)
+    keep("--reread")
+    assert total() == (3, "exact", 0)

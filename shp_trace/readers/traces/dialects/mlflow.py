@@ -1,5 +1,7 @@
 """MLflow Tracing, in whose attributes each value is JSON. See `mlflow/tracing/constant.py`."""
 
+import re
+
 from shp_trace.readers.traces.facts import (
     AGENT,
     EMBEDDING,
@@ -24,6 +26,8 @@ _COUNTS = {
     "cache_creation_input_tokens": "cache_write_tokens",
     "cache_creation_input_tokens_above_1hr": "cache_write_1h_tokens",
 }
+_LEAST_CACHED_TOKENS = 512  # No Claude model caches a shorter prompt.
+_ASKS_FOR_CACHE = re.compile(r"""cache(?:_control|Point)\\*["']:\s*{""")
 _QUOTED = ("model", "provider", "region", "conversation")
 _ROLES = {
     "agent": AGENT,
@@ -49,13 +53,24 @@ def _refine(span: Span, facts: Facts) -> None:
     if facts.get("role") == MODEL:
         facts["reply"] = given.get("mlflow.spanOutputs")
         is_langchain = decoded(given.get("mlflow.message.format")) == "langchain"
-        is_caching = facts.get("cache_read_tokens") and "claude" in str(facts["model"])
-        if is_langchain and is_caching and not facts.get("cache_write_tokens"):
+        if is_langchain and "claude" in str(facts["model"]) and _may_hide_writes(span, facts):
             facts["doubts"] = ["no_cache_writes"]
     elif span.name.startswith("AgentRunner.run"):  # Each agent of the run has a span of its own.
         facts["role"] = OTHER
     elif facts["model"] and decoded(given.get("mlflow.spanType")) == "RERANKER":
         facts["role"] = UNCOUNTED
+
+
+def _may_hide_writes(span: Span, facts: Facts) -> bool:
+    """LangChain counts Claude's cache writes by their life, and MLflow then states 0."""
+    if facts.get("cache_write_tokens"):
+        return False
+    if facts.get("cache_read_tokens"):
+        return True
+    if isinstance(sent := facts.get("input_tokens"), int) and sent < _LEAST_CACHED_TOKENS:
+        return False
+    asked, settings = (span.attributes.get(k) for k in ("mlflow.spanInputs", "invocation_params"))
+    return not asked or bool(_ASKS_FOR_CACHE.search(f"{asked}{settings}"))
 
 
 DIALECT = Dialect(

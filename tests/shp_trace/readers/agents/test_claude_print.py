@@ -1,3 +1,5 @@
+import pytest
+
 from tests.support.agent_logs import Printed
 from tests.support.streams import Stream
 from tests.support.transcripts import Thread, spawn, use
@@ -68,3 +70,46 @@ def test_a_cost_counts_once_though_its_result_has_no_tokens(tmp_path, read):
     for _ in range(2):
         printed.add("result", subtype="error_max_turns", total_cost_usd=0.5, usage={})
     assert read(printed.write(tmp_path)).micro_usd == 500_000
+
+
+def transcript_of(printed, *calls):
+    thread = Thread(session=printed.session)
+    for id, sent in calls:
+        thread.says(id, model="test-model", input_tokens=sent, output=sent // 10)
+    return thread
+
+
+@pytest.mark.parametrize(
+    "logged",
+    [
+        [],
+        [(FIRST, 1000)],
+        [(FIRST, 1000), (SECOND, 200)],
+        [(FIRST, 1000), ("msg_of_a_later_run", 9000)],
+    ],
+)
+def test_a_transcript_that_holds_less_is_a_lower_bound(tmp_path, run, read, prices, logged):
+    printed, logs = with_a_child(), tmp_path / "logs"
+    for path in printed.write(logs), transcript_of(printed, *logged).write(logs):
+        run("ingest", path, "--store", tmp_path / "store", "--prices", prices)
+    run("convert", logs, "-o", tmp_path / "spans.json", "--prices", prices)
+    for name in "logs", "store", "spans.json":
+        seen = read(tmp_path / name)
+        assert seen.total[1::2] == (sum(n for _, n in logged), "at_least" if logged else "unknown")
+        assert "source_total" in seen.analysis.audit()[0]["check"].to_pylist()
+
+
+def test_copies_of_the_output_and_later_runs_cast_no_doubt(tmp_path, read):
+    printed = with_a_child()
+    printed.write(tmp_path), printed.write(tmp_path, "copy.jsonl")
+    calls = (FIRST, 1000), (SECOND, 200), ("msg_unprinted", 300), ("msg_later", 10)
+    transcript_of(printed, *calls).write(tmp_path)
+    assert read(tmp_path).total == (4, 1510, 151, "exact")
+
+
+def test_a_ledger_that_saw_a_part_of_the_run_is_a_lower_bound(tmp_path, read):
+    with_a_child().write(tmp_path)
+    stream = Stream()
+    stream.tree().call(0.002, responseId=FIRST, promptTokens=1000, completionTokens=100).end()
+    stream.write(tmp_path / "run.jsonl")
+    assert read(tmp_path).total[3] == "at_least"

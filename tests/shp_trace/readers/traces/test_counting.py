@@ -9,6 +9,7 @@ from tests.support.traces import CHAT, MODEL, TOOL, agent, span
 
 UNLISTED = CHAT | {"gen_ai.request.model": "unlisted"}
 SMOL = "openinference.instrumentation.smolagents"
+ID = "gen_ai.response.id"
 NAMED = {"gen_ai.request.model": "test-model"}
 
 
@@ -33,6 +34,13 @@ def siblings_of_a_lost_parent():
     _, one, other = span({}, span(MODEL | agent("a") | calls(1)), span(CHAT))
     one["endTimeUnixNano"] = str(int(other["endTimeUnixNano"]) + 1)
     return [one, other]
+
+
+def alike(id, at_once=False):
+    top, one, other = span({}, span(CHAT | {ID: id}), span(CHAT | {ID: id}))
+    if at_once:
+        one["endTimeUnixNano"] = other["endTimeUnixNano"]
+    return [top, one, other]
 
 
 CASES = {
@@ -122,6 +130,19 @@ CASES = {
     "one instrumentation twice": (
         lambda: scoped("one", span({}, span(CHAT), span(CHAT))),
         2 * CALL,
+    ),
+    **{
+        f"like calls side by side under the id {id}": (lambda id=id: alike(id), times * CALL)
+        for id, times in {"relay": 2, "chatcmpl-123": 2, "chatcmpl-9f8e7d6c5b4a39281706": 1}.items()
+    },
+    "like calls under a made-up id that end at once": (lambda: alike("relay", True), 2 * CALL),
+    "each of them seen by two instrumentations": (
+        lambda: span({}, scoped("one", alike("relay")), scoped("other", alike("relay"))),
+        2 * CALL,
+    ),
+    "a made-up id on two spans around one call": (
+        lambda: span(CHAT | {ID: "relay"}, span(CHAT | {ID: "relay"})),
+        CALL,
     ),
     "an agent used a tool, and no call is on record": (
         lambda: span(agent("a"), span(TOOL)),

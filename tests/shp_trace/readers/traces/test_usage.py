@@ -41,6 +41,14 @@ def reply(**fields):
 
 
 # Each has a span's attributes, and the columns that are not those of 1,000 in and 100 out.
+def asked(mark=None):
+    part = {"type": "text", "text": 'What is "cache_control"?', "cache_control": mark}
+    return as_json(mlflow__spanInputs={"messages": [{"role": "user", "content": [part]}]})
+
+
+MARK = {"type": "ephemeral"}
+ML_CLAUDE = CHAT | {"gen_ai.request.model": "claude-haiku-4-5"}
+ML_CLAUDE |= as_json(mlflow__message__format="langchain", mlflow__spanType="CHAT_MODEL")
 CASES = {
     "thinking is only in the total": (
         CHAT | usage(total_tokens=1500),
@@ -226,13 +234,18 @@ CASES = {
         {"cache_read_tokens": 500, "service_tier": "flex"},
     ),
     "LangSmith with no details": (SMITH, {"doubt": "no_cache"}),
-    "MLflow on LangChain's Claude": (
-        CHAT
-        | usage(cache_read__input_tokens=500)
-        | {"gen_ai.request.model": "claude-haiku-4-5"}
-        | as_json(mlflow__message__format="langchain", mlflow__spanType="CHAT_MODEL"),
+    "MLflow on LangChain's Claude, which reads the cache": (
+        ML_CLAUDE | asked() | usage(cache_read__input_tokens=500),
         {"doubt": "no_cache_writes"},
     ),
+    "whose prompt asks for the cache": (ML_CLAUDE | asked(MARK), {"doubt": "no_cache_writes"}),
+    "whose parameters ask for it": (
+        ML_CLAUDE | asked() | as_json(invocation_params={"cache_control": MARK}),
+        {"doubt": "no_cache_writes"},
+    ),
+    "whose prompt is not on record": (ML_CLAUDE, {"doubt": "no_cache_writes"}),
+    "whose prompt does not ask for it": (ML_CLAUDE | asked(), {}),
+    "whose prompt is too short for it": (ML_CLAUDE | usage(input_tokens=99), {"input_tokens": 99}),
     "what OpenInference was asked for": (
         COUNTED
         | {"llm.model_name": "", "llm.cost.prompt": 0.1, "llm.cost.completion": 0.4}

@@ -1,0 +1,48 @@
+-- For each run whose summed-up account gave way to records that hold less, the start of its first
+-- agent. Empty unless a format that `stands_in` was read.
+WITH summed AS (
+    SELECT
+        e.trace_id, min(e.response_id) AS response_id, max(e.input_tokens + e.output_tokens) AS tokens,
+        count(r.event_id) = count(*) AS gave_way
+    FROM sourced_events e
+    LEFT JOIN repeated_records r ON e.event_id = r.event_id
+    WHERE e.stands_in AND e.type = 'usage' AND e.input_tokens > 0
+    GROUP BY e.trace_id, e.span_id
+),
+witnesses AS (
+    -- The traces in which the run's calls count.
+    SELECT trace_id, trace_id AS witness FROM summed
+    UNION
+    SELECT d.trace_id, k.trace_id
+    FROM all_events k
+    JOIN duplicates d ON k.event_id = d.kept_id
+    WHERE d.trace_id IN (SELECT trace_id FROM summed)
+),
+found AS (
+    SELECT w.trace_id, sum(e.input_tokens + e.output_tokens) AS tokens
+    FROM all_records e
+    JOIN witnesses w ON e.trace_id = w.witness
+    WHERE e.type = 'usage'
+    GROUP BY w.trace_id
+),
+logged AS (
+    SELECT e.response_id
+    FROM sourced_events e
+    SEMI JOIN summed s ON e.response_id = s.response_id
+    WHERE NOT e.stands_in
+),
+short AS (
+    -- The tokens of a later run could hide a gap, so each call that has an id must be there too.
+    SELECT s.trace_id
+    FROM summed s
+    LEFT JOIN found f ON s.trace_id = f.trace_id
+    LEFT JOIN (SELECT DISTINCT response_id FROM logged) l ON s.response_id = l.response_id
+    GROUP BY s.trace_id
+    HAVING sum(s.tokens) > coalesce(max(f.tokens), 0)
+        OR bool_or(s.gave_way AND s.response_id IS NOT NULL AND l.response_id IS NULL)
+)
+SELECT coalesce(min(CASE WHEN e.type = 'turn.start' THEN e.event_id END), min(e.event_id)) AS event_id
+FROM all_records e
+SEMI JOIN short s ON e.trace_id = s.trace_id
+WHERE e.type IN ('turn.start', 'subagent.start') AND e.certainty IS NULL
+GROUP BY e.trace_id
