@@ -11,6 +11,7 @@ from shp_trace.readers.decoding import encode
 
 # An event's id is its source's, shifted by this, plus its position in the source.
 POSITION_BITS = 36
+EVENTS_PER_PART = 1024
 
 _PLACE = {"source_id": pa.int32(), "line": pa.int64()}
 _LINES = pa.schema({**_PLACE, "text": pa.string()})
@@ -38,6 +39,7 @@ HELD_SPANS = pa.schema(
         **dict.fromkeys(("line_hash", "span"), pa.string()),
     }
 )
+TOLD_TRACES = pa.schema({"trace_id": pa.string(), "parts": pa.int64()})
 EVENT_HEAD = """event_id source_id line line_hash secrets time_ns type trace_id span_id
     parent_span_id run_id response_id preference""".split()
 

@@ -18,6 +18,11 @@ _BYTES_PER_INSERT = 24 * 2**20
 # An insert of less than DuckDB's group of 122,880 rows is copied once more, on one thread.
 _BYTES_OF_LINES = 120 * 2**20
 _TEXTS = ("lines", "records")
+_TABLES = {
+    "problems": ("read_problems", batches.PROBLEMS),
+    "held": ("held_spans", batches.HELD_SPANS),
+    "told": ("told_traces", batches.TOLD_TRACES),
+}
 
 
 class Loader:
@@ -35,7 +40,7 @@ class Loader:
         self._columns = parsing.columns_for(self._fields)
         columns = ", ".join(map(_declared, self._columns))
         db.execute(f"CREATE TABLE loaded ({columns}, odd VARCHAR, wording VARCHAR)")
-        for name, layout in ("read_problems", batches.PROBLEMS), ("held_spans", batches.HELD_SPANS):
+        for name, layout in _TABLES.values():
             db.from_arrow(layout.empty_table()).create(name)
 
     @property
@@ -107,7 +112,7 @@ class Loader:
         del self._bytes[kind]
         self._wait()
         table = pa.concat_tables(tables, promote_options="default")
-        target = {"problems": "read_problems", "held": "held_spans"}.get(kind, "loaded")
+        target = _TABLES[kind][0] if kind in _TABLES else "loaded"
         rows = "FROM given"
         if kind in _TEXTS:
             self._widen(parsing.columns_for(self._fields))

@@ -13,15 +13,16 @@ import pyarrow as pa
 from shp_trace.core.errors import InputError
 from shp_trace.core.progress import Progress
 from shp_trace.core.workers import mapped, shared_workers
+from shp_trace.engine.assembling import assemble_rest, read_parts
 from shp_trace.engine.duck import connect
 from shp_trace.engine.loader import Loader
 from shp_trace.engine.parsing import clean_odd_lines
-from shp_trace.engine.pieces import assemble_piece, pieces_of, read_piece, whole_traces
+from shp_trace.engine.pieces import pieces_of, read_piece
 from shp_trace.engine.sink import ArrowSink
 from shp_trace.engine.titles import Titles, forget
 from shp_trace.readers.inputs import Inputs, find_inputs
 from shp_trace.readers.protocol import Part, Source
-from shp_trace.readers.registry import READERS
+from shp_trace.readers.registry import READERS, WHOLE
 from shp_trace.readers.stream.reader import StreamReader
 from shp_trace.readers.usual import find_usual
 
@@ -99,8 +100,9 @@ def read_logs(
     reading.progress.step("Reading", sum(source.stored for source in sources))
     with shared_workers(), closing(Loader(db, reading.wanted)) as loader:
         # One such file may be of any size, so its batches must not wait for its end.
-        endless = {name for name, r in READERS.items() if r.traits.appendable or r.traits.scattered}
-        _read_in_workers([s for s in sources if s.format not in endless], loader, reading)
+        endless = {name for name, reader in WHOLE.items() if reader.traits.appendable}
+        grouped = WHOLE.keys() - endless
+        _read_in_workers([s for s in sources if s.format in grouped], loader, reading)
         sink = _read_here([s for s in sources if s.format in endless], loader, reading)
         formats = {source.format for source in sources}
         if StreamReader.format in formats:
@@ -108,8 +110,10 @@ def read_logs(
             # DuckDB takes a filter to keep a fifth of the rows, and would hash them in each join.
             loader.flush()
             db.execute("DELETE FROM loaded WHERE odd IS NOT NULL")
-        if any(READERS[name].traits.scattered for name in formats):
-            _assemble(db, complete_traces(), loader, reading)
+        if scattered := [s for s in sources if s.format not in WHOLE]:
+            read_parts(scattered, loader, reading.workers, reading.progress)
+            loader.flush()
+            assemble_rest(complete_traces(), loader, reading.workers)
         sink.flush()
         loader.name_events()
         loader.passed += sink.passed
@@ -121,7 +125,7 @@ def read_logs(
 def assemble_parts(db: duckdb.DuckDBPyConnection, table: str, reading: Reading) -> None:
     """Fill `parsed` and `read_problems` from a table of parts that were held earlier."""
     with closing(Loader(db, reading.wanted)) as loader:
-        _assemble(db, table, loader, reading)
+        assemble_rest(table, loader, reading.workers)
         loader.name_events()
 
 
@@ -151,26 +155,14 @@ def _read_here(sources: list[Source], loader: Loader, reading: Reading) -> Arrow
             reading.progress.advance(current.size - counted)
             counted = current.size
 
-    sink = ArrowSink(reading.wanted, emit, reading.workers)
+    sink = ArrowSink(reading.wanted, emit)
     for current in sources:
         counted = 0
-        READERS[current.format].read([current], sink)
+        WHOLE[current.format].read([current], sink)
         report_progress()
     sink.flush()
     loader.flush()
     return sink
-
-
-def _assemble(db: duckdb.DuckDBPyConnection, table: str, loader: Loader, reading: Reading) -> None:
-    with db.cursor() as cursor:
-        cursor.execute(
-            f"SELECT trace_id, source_id, position, line, line_hash, span FROM {table} "
-            "ORDER BY 1, 2, 3"
-        )
-        pieces = whole_traces(cursor.fetchmany)
-        for done in mapped(partial(assemble_piece, reading.wanted), pieces, reading.workers):
-            for kind, batch in done.batches:
-                loader.add(kind, batch)
 
 
 def require_records(db: duckdb.DuckDBPyConnection) -> None:

@@ -18,6 +18,7 @@ from shp_trace.core.redaction import SECRET_HINT, secrets_in
 from shp_trace.core.resources import path_in
 from shp_trace.core.schema import AMOUNTS, COUNTS
 from shp_trace.engine import batches
+from shp_trace.engine.batches import EVENTS_PER_PART
 from shp_trace.engine.titles import as_title
 from shp_trace.readers.decoding import BadLine, encode, parse_line, time_ns
 from shp_trace.readers.protocol import Agent, Call, Doubt, Part, Place, Source, ToolUse
@@ -27,18 +28,16 @@ Data = dict[str, Any]
 Emit = Callable[[str, pa.RecordBatch], None]
 
 _BATCH_ROWS, _BATCH_BYTES = 20_000, 4 * 2**20
-_EVENTS_PER_PART = 1024
 _PREVIEW_CHARS = 200
 _STEP = 10**11  # More than any time in seconds, so that a flag outweighs a time.
 _COUNTS, _NUMBERS = frozenset(COUNTS), frozenset((*COUNTS, *AMOUNTS))
-_LAYOUTS = {"records": batches.RECORDS, "problems": batches.PROBLEMS, "held": batches.HELD_SPANS}
+_LAYOUTS = {"records": batches.RECORDS, "problems": batches.PROBLEMS}
 
 
 class ArrowSink:
-    """`emit` gets each batch with its kind: events, lines, records, problems or held."""
+    """`emit` gets each batch with its kind: events, lines, records or problems."""
 
-    def __init__(self, wanted: frozenset[Part], emit: Emit, workers: int = 1) -> None:
-        self.workers = workers
+    def __init__(self, wanted: frozenset[Part], emit: Emit) -> None:
         self.wants = wanted.__contains__
         self.passed: Counter[str] = Counter()
         self._emit = emit
@@ -213,10 +212,6 @@ class ArrowSink:
             text = encode(record)
             self._row("records", at.source_id, at.line, position, text, _hash(at), secrets)
 
-    def hold(self, at: Place, trace_id: str, part: bytes) -> None:
-        position = next(self._positions[at.source_id])
-        self._row("held", trace_id, at.source_id, position, at.line, _hash(at), part)
-
     def flush(self) -> None:
         self._flush_events()
         self._flush_lines()
@@ -236,12 +231,12 @@ class ArrowSink:
             return next(self._positions[at.source_id]), at.secrets
         nth = self._of_parts.get(part := (at.source_id, at.position), 0)
         self._of_parts[part] = nth + 1
-        if nth == _EVENTS_PER_PART:
-            cause = f"a span may hold {_EVENTS_PER_PART:,} records, and the rest are left out"
+        if nth == EVENTS_PER_PART:
+            cause = f"a span may hold {EVENTS_PER_PART:,} records, and the rest are left out"
             self.problem(at, "bad_span", cause, skipped=True)
-        if nth >= _EVENTS_PER_PART:
+        if nth >= EVENTS_PER_PART:
             return None
-        return at.position * _EVENTS_PER_PART + nth, None if nth else at.secrets
+        return at.position * EVENTS_PER_PART + nth, None if nth else at.secrets
 
     def _event(
         self,

@@ -22,6 +22,11 @@ class DamagedFile(InputError):
     """A compressed file that cannot be read to its end."""
 
 
+def is_compressed(path: str) -> bool:
+    with io.FileIO(path) as file:
+        return file.read(4).startswith(_PACKED)
+
+
 def open_bytes(path: str | Path) -> BinaryIO:
     """Open a file for its content. Its first bytes, not its name, say how it is compressed."""
     file = open(path, "rb")  # noqa: SIM115

@@ -1,7 +1,7 @@
 """The seam between a format and the tables: a `Reader` tells a `Sink` what its files hold."""
 
 import hashlib
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from decimal import Decimal
 from pathlib import Path
@@ -200,9 +200,6 @@ class ToolUse(Struct, gc=False):
 class Sink(Protocol):
     """Derives ids, checks numbers, redacts, drops what is not wanted, and batches."""
 
-    workers: int
-    """The processes over which a reader may spread one large file."""
-
     def wants(self, part: Part) -> bool: ...
 
     def conversation(self, id: str, ended_ns: int = 0, forked: bool = False) -> None:
@@ -234,11 +231,8 @@ class Sink(Protocol):
     def record(self, at: Place, record: Mapping[str, Any]) -> None:
         """Take one record of a stream, which has been through `stream.records.clean`."""
 
-    def hold(self, at: Place, trace_id: str, part: bytes) -> None:
-        """Keep part of a scattered trace, as JSON, for `Assembler.assemble`."""
 
-
-class Reader(Protocol):
+class Format(Protocol):
     format: str
     traits: SourceTraits
 
@@ -252,6 +246,8 @@ class Reader(Protocol):
         in turn, and then its first bytes.
         """
 
+
+class Reader(Format, Protocol):
     def read(self, group: Sequence[Source], out: Sink) -> None:
         """Read one conversation, or one file that stands alone."""
 
@@ -271,8 +267,42 @@ class Unpacker(Protocol):
     def unpack(self, path: Path, name: str, folder: Path) -> Iterable[Unpacked]: ...
 
 
-@runtime_checkable
-class Assembler(Protocol):
-    """What the reader of a scattered format does too. All such formats hold parts alike."""
+class Document(NamedTuple):
+    """A stretch of a file that can be decoded alone, with the function that does so."""
 
-    def assemble(self, trace_id: str, parts: Sequence[tuple[Place, str]], out: Sink) -> None: ...
+    line: int
+    content: bytes
+    """Empty if it is left in the file for `decode` to fetch."""
+    decode: Callable[[int, bytes], Any]
+
+
+class Fault(NamedTuple):
+    """A problem, as it was found where there is no Sink."""
+
+    line: int
+    line_hash: str | None
+    code: str
+    cause: str
+    skipped: bool
+    once: bool = False
+    """It is worth saying only once of a file."""
+
+
+class Found(NamedTuple):
+    parts: list[tuple[str, int, str | None, bytes]]
+    """Each has its trace, its line, its hash, and what is to be held of it, as JSON."""
+    rooted: set[str]
+    """The traces whose root is among them."""
+    faults: list[Fault]
+
+
+class Assembler(Format, Protocol):
+    """The reader of a scattered format, whose three steps may be in different processes."""
+
+    def documents_in(self, source: Source, out: Sink) -> Iterator[Document]: ...
+
+    def parts_in(self, documents: Iterable[Document], wanted: frozenset[Part]) -> Found: ...
+
+    def assemble(
+        self, trace_id: str, parts: Sequence[tuple[Place, str | bytes]], out: Sink
+    ) -> None: ...

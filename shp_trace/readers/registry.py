@@ -5,7 +5,7 @@ from shp_trace.readers.claude_print.reader import ClaudePrintReader
 from shp_trace.readers.codex.reader import CodexReader
 from shp_trace.readers.gemini.reader import GeminiReader
 from shp_trace.readers.opencode.reader import OpenCodeReader
-from shp_trace.readers.protocol import Reader
+from shp_trace.readers.protocol import Assembler, Format, Reader
 from shp_trace.readers.stream.reader import StreamReader
 from shp_trace.readers.traces.reader import TraceReader
 
@@ -17,7 +17,9 @@ _IN_ORDER: list[Reader] = [
     CodexReader(),
     OpenCodeReader(),
     ClaudePrintReader(),
-    # Last, since a tool's result in a log may be a trace.
-    TraceReader(),
 ]
-READERS = {reader.format: reader for reader in _IN_ORDER}
+WHOLE = {reader.format: reader for reader in _IN_ORDER}
+"""Those that read a conversation or a file as a whole."""
+ASSEMBLER: Assembler = TraceReader()
+# It is last, since a tool's result in a log may be a trace.
+READERS: dict[str, Format] = {**WHOLE, ASSEMBLER.format: ASSEMBLER}

@@ -14,13 +14,12 @@ from shp_trace.analysis.opening import open_model
 from shp_trace.core.errors import InputError
 from shp_trace.core.prices import Prices
 from shp_trace.core.workers import _ALONE_FIRST, mapped
-from shp_trace.engine import duck, pieces
+from shp_trace.engine import assembling, duck, pieces
 from shp_trace.engine.reading import Reading
 from shp_trace.engine.scope import Scope
 from shp_trace.export.spans import gathered_spans, pieces_of
 from shp_trace.export.writing import encoding_for, write_spans
 from shp_trace.otel.mappings import find_mapping
-from shp_trace.readers.traces import reader
 from tests.support.streams import write_json_lines
 from tests.support.traces import CHAT, USAGE, agent, request, span
 
@@ -77,8 +76,8 @@ def test_workers_read_traces_as_one_process_does(tmp_path, opened, monkeypatch):
     lines = [*(request(spans[first::8]) for first in range(8)), request([{}])]
     path = write_json_lines(tmp_path / "spans.jsonl", lines)
     alone = opened(path)
-    monkeypatch.setattr(reader, "_PIECE_BYTES", 1)
-    monkeypatch.setattr(pieces, "_PIECE_PARTS", 301)
+    monkeypatch.setattr(assembling, "_PIECE_BYTES", 1)
+    monkeypatch.setattr(assembling, "_PIECE_PARTS", 301)
     shared = opened(path, workers=2)
     assert len(alone.rows("FROM all_events WHERE type = 'usage'")) == len(trees)
     assert len(alone.rows("FROM problems")) == 2

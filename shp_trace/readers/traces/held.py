@@ -9,7 +9,7 @@ from shp_trace.core.identity import timestamp
 from shp_trace.core.redaction import secrets_in
 from shp_trace.core.schema import WIRE_NAMES
 from shp_trace.readers.decoding import BadLine, encode
-from shp_trace.readers.protocol import Sink
+from shp_trace.readers.protocol import Part
 from shp_trace.readers.stream import records
 from shp_trace.readers.traces import own
 from shp_trace.readers.traces.facts import OTHER, TOOL
@@ -41,9 +41,9 @@ _encode = msgspec.json.Encoder().encode
 class Holder:
     """Keeps of each span what the question wants."""
 
-    def __init__(self, out: Sink) -> None:
-        self._content, self._accesses = out.wants("content"), out.wants("accesses")
-        self._secrets = self._content or out.wants("hashes")
+    def __init__(self, wanted: frozenset[Part]) -> None:
+        self._content, self._accesses = "content" in wanted, "accesses" in wanted
+        self._secrets = self._content or "hashes" in wanted
 
     def part(self, span: Span, problems: Problems) -> bytes:
         """Raises `BadLine` for a span of which nothing can be kept."""
@@ -94,7 +94,7 @@ class Holder:
         return made
 
 
-def held_in(part: str) -> Held:
+def held_in(part: str | bytes) -> Held:
     held = _decode(part)
     if said := held.reading.call:
         # Version 1 held a call as the fields of a record.

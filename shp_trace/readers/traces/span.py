@@ -3,7 +3,7 @@
 import base64
 import re
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
 from msgspec import Struct
 
@@ -48,14 +48,6 @@ class Unusable(Struct, gc=False):
 Decoded = Span | Unusable
 Numbered = Iterable[tuple[int, Decoded]]
 """Each span after its line. In a binary file, a request's number stands for that."""
-
-
-class Document(NamedTuple):
-    """A part of a file that can be decoded alone, with the function that does so."""
-
-    line: int
-    content: bytes
-    decode: Callable[[int, bytes], Numbered]
 
 
 # What decoding raises where a part has the wrong type.

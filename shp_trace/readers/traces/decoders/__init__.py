@@ -4,9 +4,8 @@ import re
 from collections.abc import Iterator
 
 from shp_trace.readers.lines import BOM, open_bytes
-from shp_trace.readers.protocol import Source
+from shp_trace.readers.protocol import Document, Source
 from shp_trace.readers.traces.decoders import console, documents, frames
-from shp_trace.readers.traces.span import Document
 
 _MARK = re.compile(
     rb'"(?:resource(?:Spans|_spans|Logs|_logs)|scopeSpans|instrumentationLibrarySpans)"\s*:'

@@ -10,8 +10,8 @@ from msgspec import Struct
 
 from shp_trace.readers.decoding import BadLine, encode, time_ns
 from shp_trace.readers.lines import MAX_LINE_BYTES, numbered_lines
-from shp_trace.readers.protocol import Source
-from shp_trace.readers.traces.span import Decoded, Document, Json, Numbered, Span, Unusable, ids_of
+from shp_trace.readers.protocol import Document, Source
+from shp_trace.readers.traces.span import Decoded, Json, Numbered, Span, Unusable, ids_of
 
 
 class _Context(Struct, gc=False):

@@ -1,8 +1,11 @@
 """Cuts a file of JSON into documents, and gives each to the decoder of its kind."""
 
 import json
+import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
 from itertools import repeat
 from typing import Any
 
@@ -10,10 +13,10 @@ import msgspec
 
 from shp_trace.core.errors import InputError
 from shp_trace.readers.decoding import BadLine, parse_line
-from shp_trace.readers.lines import chunks, numbered_lines
-from shp_trace.readers.protocol import Source
+from shp_trace.readers.lines import chunks, is_compressed, lines_in, text_blocks
+from shp_trace.readers.protocol import Document, Source
 from shp_trace.readers.traces.decoders import console, jaeger, otlp_json
-from shp_trace.readers.traces.span import Decoded, Document, Numbered, Span, Unusable, hex_id
+from shp_trace.readers.traces.span import Decoded, Numbered, Span, Unusable, hex_id
 
 MAX_DOCUMENT_BYTES = 2**30
 
@@ -22,12 +25,47 @@ _NOT_SPACE = re.compile(r"\S")
 
 
 def one_a_line(source: Source) -> Iterator[Document]:
-    for number, line in numbered_lines(source.path, source.file, source.seen, MAX_DOCUMENT_BYTES):
-        yield Document(number, line, _in_line)
+    # Where a block lies in the file as it is, a worker reads it sooner than it could be sent. But
+    # a file's hash has to be of the very bytes that were decoded.
+    is_there = source.digest is None and not is_compressed(source.path)
+    inode, start, end = os.stat(source.path).st_ino, 0, 0
+
+    def seen(chunk: bytes) -> None:
+        nonlocal end
+        if (last := chunk.rfind(b"\n")) >= 0:
+            end = source.size + last
+        source.seen(chunk)
+
+    for first, text in text_blocks(source.path, source.file, seen, MAX_DOCUMENT_BYTES):
+        if is_there and len(text) == end - start:
+            yield Document(first, b"", partial(_in_stretch, source, inode, start, len(text)))
+        else:
+            yield Document(first, text, _in_lines)
+        start = end + 1
 
 
-def _in_line(line: int, text: bytes) -> Numbered:
-    return zip(repeat(line), in_text(text))
+def last_line(document: Document) -> int:
+    is_block = document.decode is _in_lines
+    return document.line + (document.content.rstrip().count(b"\n") if is_block else 0)
+
+
+def _in_stretch(
+    source: Source, inode: int, start: int, size: int, first: int, _: bytes
+) -> Numbered:
+    text = b""
+    with suppress(FileNotFoundError), open(source.path, "rb") as file:
+        if os.fstat(file.fileno()).st_ino == inode:
+            file.seek(start)
+            text = file.read(size)
+    if len(text) < size:
+        raise InputError(f"{source.file} was replaced while it was being read. Try again.")
+    return _in_lines(first, text)
+
+
+def _in_lines(first: int, text: bytes) -> Numbered:
+    for number, line in enumerate(lines_in(text), first):
+        if line and not line.isspace():
+            yield from zip(repeat(number), in_text(line))
 
 
 def in_text(text: bytes) -> Iterator[Decoded]:

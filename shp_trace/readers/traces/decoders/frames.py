@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from itertools import repeat
 
 from shp_trace.readers.lines import chunks, open_zstd
-from shp_trace.readers.protocol import Source
+from shp_trace.readers.protocol import Document, Source
 from shp_trace.readers.traces.decoders.documents import MAX_DOCUMENT_BYTES, in_text, too_large
-from shp_trace.readers.traces.span import Document, Numbered, Unusable
+from shp_trace.readers.traces.span import Numbered, Unusable
 
 _ZSTD = b"\x28\xb5\x2f\xfd"
 # A request's first field is resource_spans, whose own first is the resource or its spans.

@@ -8,8 +8,9 @@ import pytest
 
 import shp_trace
 from shp_trace.core.errors import InputError
+from shp_trace.engine.scattered import assemble, read_piece
 from shp_trace.engine.sink import ArrowSink
-from shp_trace.readers.protocol import Place, Source
+from shp_trace.readers.protocol import Source
 from shp_trace.readers.traces.reader import TraceReader
 from tests.shp_trace.readers.traces import formats, test_agents, test_counting, test_usage
 from tests.shp_trace.readers.traces.cases import CALL
@@ -120,20 +121,12 @@ def test_another_programs_log_records_are_reported_only_if_they_have_usage(run, 
 
 def read_and_assemble(path):
     """Do all that Python does with a file, and give the number of events."""
-    batches = []
     wanted = frozenset({"tools", "accesses", "data", "content", "hashes"})
-    sink, reader = ArrowSink(wanted, lambda *pair: batches.append(pair)), TraceReader()
-    reader.read([Source(str(path), path.name, reader.format)], sink)
-    sink.flush()
-    traces = {}
-    for row in (row for kind, batch in batches if kind == "held" for row in batch.to_pylist()):
-        part = Place(0, row["line"], position=row["position"]), row["span"]
-        traces.setdefault(row["trace_id"], []).append(part)
-    for trace, parts in traces.items():
-        sink.trace(trace)
-        reader.assemble(trace, parts, sink)
-    sink.flush()
-    return sum(batch.num_rows for kind, batch in batches if kind == "events")
+    source, sink = Source(str(path), path.name, "otlp"), ArrowSink(wanted, lambda *pair: None)
+    done = read_piece(wanted, [(0, list(TraceReader().documents_in(source, sink)))])
+    rows = [tuple(row.values()) for row in dict(done.batches)["held"].to_pylist()]
+    made = assemble(wanted, sorted(rows))
+    return sum(batch.num_rows for kind, batch in made if kind == "events")
 
 
 JUNK = [None, True, -1, 0, 2**70, 1e400, 0.5, "", "x", "\ud83d", "-5", "[", [], {}, [[]], {"a": {}}]
