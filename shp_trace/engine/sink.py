@@ -132,7 +132,7 @@ class ArrowSink:
         if call.doubts:
             data |= _doubted(call.doubts)
         if (call.cost_usd, call.shared_usd, call.status_code, call.error_code) != (None,) * 4:
-            status = call.status_code if call.status_code in range(1000) else None
+            status = call.status_code if (call.status_code or 0) in range(1000) else None
             stated = {"costUSD": call.cost_usd, "sharedUSD": call.shared_usd}
             failure = {"statusCode": status, "errorCode": call.error_code, "reason": call.reason}
             data |= self._fit(at, stated | failure | {"sharedBy": call.shared_by})
