@@ -1,6 +1,8 @@
-"""Writes `v1/`: what release 249db7e stores, and what it answers. Today's code must not run this.
+"""Writes what a release stores, and what it answers. Today's code must not run this.
 
-cd CHECKOUT_OF_249db7e && PYTHONPATH=. .venv/bin/python PATH/TO/tests/release/make.py
+cd CHECKOUT_OF_THE_RELEASE && PYTHONPATH=. .venv/bin/python PATH/TO/tests/release/make.py NAME
+
+NAME is `v1` for 249db7e (0.1), and `v2` for 60146d8 (0.2.0).
 """
 
 import json
@@ -8,6 +10,7 @@ import lzma
 import os
 import shutil
 import sqlite3
+import sys
 from contextlib import closing
 from pathlib import Path
 
@@ -19,7 +22,8 @@ from tests.support import agents, traces, transcripts
 from tests.support.receivers import http_receiver
 from tests.support.streams import Stream, new_id, write_json_lines
 
-OUT = Path(__file__).resolve().parent / "v1"
+NAME = sys.argv[1]
+OUT, ASKED = Path(__file__).resolve().parent / NAME, observe.ASKED[NAME]
 WORK = Path("/tmp/pins")  # The dispatcher records absolute paths, so this name says nothing.
 LOGS = Path("logs")
 
@@ -111,11 +115,15 @@ def main():
     shellpilot_stream()
     transcripts.family(LOGS)
     foreign_trace()
+    if NAME != "v1":
+        import make_v2
+
+        make_v2.write(LOGS)
     pinned["export"] = keep()
-    pinned["rows"], pinned["types"] = observe.answers("logs")
+    pinned["rows"], pinned["types"] = observe.answers("logs", ASKED)
     for road in observe.ROADS:
-        assert in_any_order(observe.answers(road)[0]) == in_any_order(pinned["rows"]), road
-    pinned["printed"] = {name: observe.printed(words) for name, words in observe.COMMANDS.items()}
+        assert in_any_order(observe.answers(road, ASKED)[0]) == in_any_order(pinned["rows"]), road
+    pinned["printed"] = {k: observe.printed(words.split()) for k, words in ASKED.commands.items()}
     pinned["span_ids"] = observe.span_ids("logs")
     pinned |= {"flags": observe.flags(), "names": observe.public_names()}
 
@@ -123,8 +131,8 @@ def main():
     left_out = shutil.ignore_patterns("*.key", "*.lock*", "workspace", "*.duckdb", "*.db")
     shutil.copytree(WORK, OUT, ignore=left_out)
     Path("answers.json").write_text(json.dumps(pinned, indent=1))
-    for name in ("store.duckdb", "tasks.db", "checkpoint.db", "answers.json"):
-        (OUT / f"{name}.xz").write_bytes(lzma.compress(Path(name).read_bytes()))
+    for path in ("store.duckdb", "answers.json", *Path().rglob("*.db")):
+        (OUT / f"{path}.xz").write_bytes(lzma.compress(Path(path).read_bytes()))
     (OUT / ".gitattributes").write_text("* -text\n")  # Seals and stores know files by their bytes.
     shutil.rmtree(WORK)
 

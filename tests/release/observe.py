@@ -1,10 +1,11 @@
-"""What a user's program can see of shp-trace. The release and today's code both run this."""
+"""What a user's program can see of shp-trace. Each release and today's code run this."""
 
 import dataclasses
 import importlib
 import inspect
 import json
 from decimal import Decimal
+from typing import NamedTuple
 
 import click
 from click.testing import CliRunner
@@ -14,22 +15,54 @@ from shp_trace.cli.main import cli
 
 PRICES = "prices.toml"
 ROADS = ("logs", "store.duckdb", "archive")
-TABLES = "charges agents trees tool_calls capabilities spans problems events".split()
-QUERIES = """summary tree refusals attenuation dearest_trees input_problems refusals_by_code tasks
-    totals touched unpriced""".split()
-KEYS = """agent model provider project principal task definition outcome basis tree trace day month
-    label:team""".split()
 STREAM = "logs/events.jsonl"
-COMMANDS = {
-    "summary": ["summary", STREAM],
-    "spend": ["spend", STREAM, "--by", "agent,model"],
-    "compare": ["spend", STREAM, "--since", "2026-01", "--until", "2036-01", "--compare"],
-    "tree": ["tree", STREAM],
-    "refusals": ["refusals", STREAM],
-    "attenuation": ["attenuation", STREAM],
-    "audit": ["audit", "logs/open.jsonl"],
-    "verify": ["verify", STREAM, "--key", "audit.pub", "--seal", "events.seal", "--strict"],
-}
+
+
+class Asked(NamedTuple):
+    """What one release could be asked. The first three are names with spaces between them."""
+
+    tables: str
+    queries: str
+    keys: str
+    commands: dict[str, str]
+
+
+_V1 = Asked(
+    "charges agents trees tool_calls capabilities spans problems events",
+    """summary tree refusals attenuation dearest_trees input_problems refusals_by_code tasks
+    totals touched unpriced""",
+    """agent model provider project principal task definition outcome basis tree trace day month
+    label:team""",
+    {
+        "summary": f"summary {STREAM}",
+        "spend": f"spend {STREAM} --by agent,model",
+        "compare": f"spend {STREAM} --since 2026-01 --until 2036-01 --compare",
+        "tree": f"tree {STREAM}",
+        "refusals": f"refusals {STREAM}",
+        "attenuation": f"attenuation {STREAM}",
+        "audit": "audit logs/open.jsonl",
+        "verify": f"verify {STREAM} --key audit.pub --seal events.seal --strict",
+    },
+)
+_V2 = Asked(
+    f"{_V1.tables} accesses",
+    f"""{_V1.queries} broken_cache doubted expired_cache failed_children grown_context large_starts
+    repeated_calls small_tasks spend_by_child spend_by_model spend_by_token_kind spend_by_tree
+    touched_resources""",
+    f"{_V1.keys} week source token_kind",
+    _V1.commands
+    | {
+        "explain": f"explain logs --prices {PRICES}",
+        "touched": "touched logs",
+        "prices": f"prices test-model --prices {PRICES}",
+        "discount": "summary logs/codex --prices discount.toml",
+        "owners": f"spend logs --by owner --owners owners.csv --prices {PRICES}",
+        "as_model": f"spend logs/codex --as-model test-model=big --prices {PRICES}",
+        "policy": "audit logs/codex --policy policy.toml --coverage",
+        "month": f"summary archive --since 2026-05 --until 2026-06 --prices {PRICES}",
+    },
+)
+ASKED = {"v1": _V1, "v2": _V2}
 # docs/reference/tables.md says that these may differ from one run to the next.
 _JOIN_KEYS = {"event_id", "source_id", "agent_id", "parent_id", "root_id", "start_id", "final_id"}
 
@@ -44,13 +77,13 @@ def printed(words):
     return json.loads(command(*words, "--format", "json"))
 
 
-def answers(road):
+def answers(road, asked):
     """Give the rows of every question and table, and each one's columns with their types."""
     with shp_trace.load(road, prices=PRICES) as run:
-        found = {name: run.query(name) for name in QUERIES}
-        found |= {f"spend by {key}": run.spend(key) for key in KEYS}
+        found = {name: run.query(name) for name in asked.queries.split()}
+        found |= {f"spend by {key}": run.spend(key) for key in asked.keys.split()}
         found["findings"], found["coverage"] = run.audit()
-        found |= {f"table {name}": run.sql(f"SELECT * FROM {name}") for name in TABLES}
+        found |= {f"table {name}": run.sql(f"FROM {name}") for name in asked.tables.split()}
     rows = {name: [_plain(row) for row in table.to_pylist()] for name, table in found.items()}
     types = {name: {f.name: str(f.type) for f in table.schema} for name, table in found.items()}
     return rows, types

@@ -1,4 +1,4 @@
-"""The files that release 249db7e wrote, and its answers. `make.py` made them."""
+"""The files that each release wrote, and its answers. `make.py` made them."""
 
 import json
 import lzma
@@ -7,20 +7,26 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-FOLDER = Path(__file__).parent / "v1"
-PINNED = json.loads(lzma.decompress((FOLDER / "answers.json.xz").read_bytes()))
+from tests.release.observe import ASKED
 
 # Sentences for people, and the rank among copies, are no part of an answer.
 _FREE = {"cause", "detail", "message", "description", "preference"}
-# The release left these null for the sources whose tools it did not know.
+_FREE |= {"advice", "price_advice", "caveats"}
+# The first release left these null for the sources whose tools it did not know.
 _FILLED_SINCE = {"access", "resource"}
 
 
-def unpack(to):
-    shutil.copytree(FOLDER, to)
-    for packed in to.glob("*.xz"):
-        packed.with_suffix("").write_bytes(lzma.decompress(packed.read_bytes()))
-    return to
+class Release:
+    def __init__(self, name):
+        self.name, self.asked, self._folder = name, ASKED[name], Path(__file__).parent / name
+        self.pinned = json.loads(lzma.decompress((self._folder / "answers.json.xz").read_bytes()))
+
+    def unpack(self, to):
+        shutil.copytree(self._folder, to)
+        for packed in list(to.rglob("*.xz")):
+            packed.with_suffix("").write_bytes(lzma.decompress(packed.read_bytes()))
+            packed.unlink()
+        return to
 
 
 def point_checkpoint_at(url):
@@ -55,10 +61,10 @@ def lost_rows(old, new, at):
     return found
 
 
-def changed_answers(rows):
+def changed_answers(pinned, rows):
     """Compare what `observe.answers` gives with the release's."""
     found = []
-    for name, old in PINNED["rows"].items():
+    for name, old in pinned["rows"].items():
         found += lost_rows(old, rows[name], name)
         # Newer checks, and newer knowledge of other programs' tools, add rows to these.
         may_grow = name in ("coverage", "findings", "touched", "table capabilities")

@@ -1,22 +1,21 @@
-"""A program that was written against the release's names, arguments and flags keeps working."""
+"""A program that was written against a release's names, arguments and flags keeps working."""
 
 from tests.release import observe
-from tests.release.pinned import PINNED
 
 _POSITIONAL = ("POSITIONAL_ONLY", "POSITIONAL_OR_KEYWORD")
-# The release's constructor took a ledger's account and an order, which no public name gave.
+# Its constructor took a ledger's account and an order, which no public name gave.
 _NEVER_CALLED = {"dispatcher.Request"}
 
 
-def test_every_public_name_is_there():
-    assert PINNED["names"].keys() - observe.public_names().keys() == set()
+def test_every_public_name_is_there(pinned):
+    assert pinned["names"].keys() - observe.public_names().keys() == set()
 
 
-def test_every_call_that_was_valid_still_is():
+def test_every_call_that_was_valid_still_is(pinned):
     today = observe.public_names()
     broken = {
         name: cause
-        for name, old in PINNED["names"].items()
+        for name, old in pinned["names"].items()
         if name not in _NEVER_CALLED
         if old is not None and (cause := _what_breaks(old, today.get(name)))
     }
@@ -40,9 +39,9 @@ def _what_breaks(old, new):
     return [f"{name} is now required" for name in required[1] - required[0]]
 
 
-def test_every_command_flag_and_choice_is_there():
+def test_every_command_flag_and_choice_is_there(pinned):
     today = observe.flags()
-    for command, flags in PINNED["flags"].items():
+    for command, flags in pinned["flags"].items():
         for spelling, old in flags.items():
             new, where = today[command][spelling], f"{command} {spelling}"
             assert new["flag"] == old["flag"] and new["many"] >= old["many"], where
