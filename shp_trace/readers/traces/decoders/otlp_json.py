@@ -1,9 +1,9 @@
 """Decodes OTLP/JSON: with types where it is written as the standard says, and by hand where not."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import lru_cache, partial
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import msgspec
 from msgspec import Raw, Struct
@@ -28,6 +28,8 @@ _WRAPPERS = """resourceSpans resource_spans batches scopeSpans scope_spans trace
     scope_logs""".split()
 _SCOPES = ("scope", "instrumentationLibrary", "instrumentation_library")
 _NOTHING = Raw(b"null")
+_MOST_AT_ONCE = 2**24  # Bytes. The spans of a larger request are decoded one by one.
+_Item = TypeVar("_Item")
 
 
 class _Value(Struct, rename="camel", forbid_unknown_fields=True, frozen=True, gc=False):
@@ -59,52 +61,74 @@ class _Span(Struct, rename="camel", gc=False):
     status: _Status = _Status()
     events: Raw = _NOTHING
 
+    def decode_events(self) -> Events:
+        return _events_of(value_of(self.events))
+
 
 class _Scope(Struct, frozen=True, gc=False):
     name: str = ""
 
 
-class _ScopeSpans(Struct, gc=False):
-    spans: list[Raw]
+class _ScopeSpans(Struct, Generic[_Item], gc=False):
+    spans: list[_Item]
     scope: _Scope = _Scope()
 
 
-class _ResourceSpans(Struct, rename="camel", gc=False):
-    scope_spans: list[_ScopeSpans]
+class _ResourceSpans(Struct, Generic[_Item], rename="camel", gc=False):
+    scope_spans: list[_ScopeSpans[_Item]]
     resource: Raw = _NOTHING
 
 
-class _Request(Struct, rename="camel", forbid_unknown_fields=True, gc=False):
-    resource_spans: list[_ResourceSpans]
+class _Request(Struct, Generic[_Item], rename="camel", forbid_unknown_fields=True, gc=False):
+    resource_spans: list[_ResourceSpans[_Item]]
 
 
-_decode_request = msgspec.json.Decoder(_Request).decode
+_decode_whole = msgspec.json.Decoder(_Request[_Span], strict=False).decode
+_decode_outline = msgspec.json.Decoder(_Request[Raw]).decode
 _decode_span = msgspec.json.Decoder(_Span, strict=False).decode
 
 
 def in_request(text: bytes) -> Iterator[Decoded] | None:
     """Give the spans of one plain request, or None if the text is anything else."""
+    if len(text) < _MOST_AT_ONCE:
+        try:
+            return _spans_in(_decode_whole(text), text)
+        except (ValueError, RecursionError):
+            pass
     try:
-        return _typed_spans(_decode_request(text))
+        return _spans_in(_decode_outline(text), text)
     except (ValueError, RecursionError):
         return None
 
 
-def _typed_spans(request: _Request) -> Iterator[Decoded]:
+def _spans_in(request: _Request[Any], text: bytes) -> Iterator[Decoded]:
+    written: list[Raw] = []
+
+    def raw(nth: int) -> Raw:
+        if not written:
+            for resource in _decode_outline(text).resource_spans:
+                written.extend(span for scoped in resource.scope_spans for span in scoped.spans)
+        return written[nth]
+
+    def compact(nth: int) -> bytes:
+        return msgspec.json.format(bytes(raw(nth)), indent=-1)
+
+    nth = 0
     for resource in request.resource_spans:
         service = _service_in(bytes(resource.resource))
         for scoped in resource.scope_spans:
             scope = scoped.scope.name
-            for raw in scoped.spans:
+            for item in scoped.spans:
                 try:
-                    span: Decoded = _typed_span(raw, scope, service)
+                    given = item if type(item) is _Span else _decode_span(item)
+                    span: Decoded = _typed_span(given, scope, service, partial(compact, nth))
                 except (BadLine, *MISSHAPEN):
-                    span = _loose(_span_of, value_of(raw), scope, service)
+                    span = _loose(_span_of, value_of(raw(nth)), scope, service)
+                nth += 1
                 yield span
 
 
-def _typed_span(raw: Raw, scope: str, service: str | None) -> Span:
-    given = _decode_span(raw)
+def _typed_span(given: _Span, scope: str, service: str | None, text: Callable[[], bytes]) -> Span:
     trace, id, parent = ids_of(given.trace_id, given.span_id, given.parent_span_id)
     return Span(
         trace,
@@ -113,17 +137,16 @@ def _typed_span(raw: Raw, scope: str, service: str | None) -> Span:
         given.name,
         ns(given.start_time_unix_nano),
         ns(given.end_time_unix_nano),
-        {pair.key: pair.value.string_value or _plain(pair.value) for pair in given.attributes},
+        {
+            pair.key: pair.value.string_value or pair.value.int_value or _plain(pair.value)
+            for pair in given.attributes
+        },
         given.status.message if given.status.code in _ERROR else None,
         scope,
         service,
-        lambda: _events_of(value_of(given.events)),
-        partial(_compact, raw),
+        given.decode_events,
+        text,
     )
-
-
-def _compact(raw: Raw) -> bytes:
-    return msgspec.json.format(bytes(raw), indent=-1)
 
 
 def _plain(value: _Value) -> Any:
