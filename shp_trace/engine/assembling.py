@@ -12,7 +12,7 @@ from shp_trace.core.progress import Progress
 from shp_trace.core.workers import mapped
 from shp_trace.engine.batches import EVENTS_PER_PART, POSITION_BITS
 from shp_trace.engine.loader import Loader
-from shp_trace.engine.scattered import Piece, Rows, assemble, read_piece
+from shp_trace.engine.scattered import Piece, Rows, assemble_held, read_piece
 from shp_trace.engine.sink import ArrowSink
 from shp_trace.readers.protocol import Place, Sink, Source
 from shp_trace.readers.registry import ASSEMBLER
@@ -95,7 +95,7 @@ def assemble_rest(table: str, loader: Loader, workers: int) -> None:
             "SEMI JOIN unassembled USING (trace_id) ORDER BY 1, 2, 3"
         )
         pieces = _whole_traces(cursor.fetchmany)
-        for made in mapped(partial(assemble, loader.wanted), pieces, workers):
+        for made in mapped(partial(assemble_held, loader.wanted), pieces, workers):
             for kind, batch in made:
                 loader.add(kind, batch)
 

@@ -4,9 +4,7 @@ Every part is held. A trace whose root is in a piece is most often whole there, 
 at once. If other parts of it turn up, `engine.assembling` takes that back.
 """
 
-from collections import Counter
-from collections.abc import Iterable
-from itertools import groupby
+from collections import defaultdict
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -22,6 +20,7 @@ Piece = list[tuple[int, list[Document]]]
 """The ids of sources, each with some of its documents."""
 Rows = list[tuple[Any, ...]]
 """Held parts: trace, source, position, line, hash and text."""
+Traces = dict[str, list[tuple[Place, Any]]]
 
 
 class Done(NamedTuple):
@@ -35,31 +34,35 @@ class Done(NamedTuple):
 
 def read_piece(wanted: frozenset[Part], piece: Piece) -> Done:
     done, rows, rooted = Done([], [], {}), Rows(), set[str]()
-    for id, documents in piece:
+    traces: Traces = defaultdict(list)
+    for id, documents in sorted(piece, key=itemgetter(0)):
         found = ASSEMBLER.parts_in(documents, wanted)
-        rows += [
-            (trace, id, position, line, line_hash, text)
-            for position, (trace, line, line_hash, text) in enumerate(found.parts)
-        ]
+        for position, (trace, line, line_hash, text, part) in enumerate(found.parts):
+            rows.append((trace, id, position, line, line_hash, text))
+            traces[trace].append((Place(id, line, None, None, line_hash, position), part))
         rooted |= found.rooted
         done.faults.extend((id, fault) for fault in found.faults)
         done.parts[id] = len(found.parts)
-    whole = sorted(row for row in rows if row[0] in rooted)
-    told = list(Counter(map(itemgetter(0), whole)).items())
-    done.batches.extend(assemble(wanted, whole))
+    whole = {trace: parts for trace, parts in traces.items() if trace in rooted}
+    told = [(trace, len(parts)) for trace, parts in whole.items()]
+    done.batches.extend(_assemble(wanted, whole))
     done.batches.append(("held", batches.batch_of(rows, batches.HELD_SPANS)))
     done.batches.append(("told", batches.batch_of(told, batches.TOLD_TRACES)))
     return done
 
 
-def assemble(wanted: frozenset[Part], in_order: Iterable[tuple[Any, ...]]) -> Batches:
+def assemble_held(wanted: frozenset[Part], in_order: Rows) -> Batches:
+    traces: Traces = defaultdict(list)
+    for trace, id, position, line, line_hash, text in in_order:
+        at = Place(id, line, None, None, line_hash, position)
+        traces[trace].append((at, ASSEMBLER.part_in(text)))
+    return _assemble(wanted, traces)
+
+
+def _assemble(wanted: frozenset[Part], traces: Traces) -> Batches:
     made: Batches = []
     sink = ArrowSink(wanted, lambda kind, batch: made.append((kind, batch)))
-    for trace_id, rows in groupby(in_order, itemgetter(0)):
-        parts = [
-            (Place(source_id, line, None, None, line_hash, position), text)
-            for _, source_id, position, line, line_hash, text in rows
-        ]
+    for trace_id, parts in traces.items():
         sink.trace(trace_id)
         ASSEMBLER.assemble(trace_id, parts, sink)
     sink.flush()

@@ -289,8 +289,8 @@ class Fault(NamedTuple):
 
 
 class Found(NamedTuple):
-    parts: list[tuple[str, int, str | None, bytes]]
-    """Each has its trace, its line, its hash, and what is to be held of it, as JSON."""
+    parts: list[tuple[str, int, str | None, bytes, Any]]
+    """Each has its trace, line and hash, the JSON to hold, and what `part_in` makes of that."""
     rooted: set[str]
     """The traces whose root is among them."""
     faults: list[Fault]
@@ -303,6 +303,6 @@ class Assembler(Format, Protocol):
 
     def parts_in(self, documents: Iterable[Document], wanted: frozenset[Part]) -> Found: ...
 
-    def assemble(
-        self, trace_id: str, parts: Sequence[tuple[Place, str | bytes]], out: Sink
-    ) -> None: ...
+    def part_in(self, held: str) -> Any: ...
+
+    def assemble(self, trace_id: str, parts: Sequence[tuple[Place, Any]], out: Sink) -> None: ...

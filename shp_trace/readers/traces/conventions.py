@@ -5,7 +5,8 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from fnmatch import translate
 from functools import lru_cache
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from shp_trace.readers.traces.dialects import DIALECTS
 from shp_trace.readers.traces.facts import Facts
@@ -29,7 +30,7 @@ _READ = {*_NAMED, *dict(_ROLES), *(key for each in DIALECTS.values() for key in 
 _MOST_KEYS = 2**14
 
 
-class Plan(NamedTuple):
+class Plan(Struct, frozen=True, gc=False):
     """What to do with each span of one scope that has the same attributes. Few kinds recur."""
 
     sources: list[tuple[str, str]]

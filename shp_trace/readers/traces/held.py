@@ -45,14 +45,15 @@ class Holder:
         self._content, self._accesses = "content" in wanted, "accesses" in wanted
         self._secrets = self._content or "hashes" in wanted
 
-    def part(self, span: Span, problems: Problems) -> bytes:
-        """Raises `BadLine` for a span of which nothing can be kept."""
+    def part(self, span: Span, problems: Problems) -> tuple[bytes, Held]:
+        """Give it as JSON too. Raises `BadLine` for a span of which nothing can be kept."""
         try:
             held = self._held(span, problems)
             try:
-                return _encode(held)
+                return _encode(held), held
             except UnicodeEncodeError:
-                return encode(msgspec.to_builtins(held))
+                text = encode(msgspec.to_builtins(held))
+                return text, _decode(text)
         except BadNumber as fault:
             raise BadLine(*fault.args) from None
         except MISSHAPEN:
@@ -94,7 +95,7 @@ class Holder:
         return made
 
 
-def held_in(part: str | bytes) -> Held:
+def held_in(part: str) -> Held:
     held = _decode(part)
     if said := held.reading.call:
         # Version 1 held a call as the fields of a record.

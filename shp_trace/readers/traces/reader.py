@@ -19,7 +19,7 @@ from shp_trace.readers.protocol import (
 )
 from shp_trace.readers.traces.decoders import documents_in, holds_spans
 from shp_trace.readers.traces.decoders.documents import last_line
-from shp_trace.readers.traces.held import Holder, held_in
+from shp_trace.readers.traces.held import Held, Holder, held_in
 from shp_trace.readers.traces.reading import Problems
 from shp_trace.readers.traces.span import Span
 from shp_trace.readers.traces.trace import tell
@@ -58,9 +58,9 @@ class TraceReader:
                         faults.append(Fault(line, hashed, span.code, span.cause, True))
                     continue
                 try:
-                    part = hold(span, problems)
+                    text, part = hold(span, problems)
                 except BadLine as fault:
-                    part, problems = None, [fault.args]
+                    text, part, problems = b"", None, [fault.args]
                 # A line may hold thousands of spans, so the hash is of one.
                 digest = sha256(span.text()).hexdigest() if hashes or problems else None
                 if problems:
@@ -69,17 +69,17 @@ class TraceReader:
                         faults.append(Fault(line, digest, code, cause, part is None, once))
                     problems = []
                 if part is not None:
-                    parts.append((span.trace, line, digest, part))
+                    parts.append((span.trace, line, digest, text, part))
                     if span.parent is None:
                         rooted.add(span.trace)
         return found
 
-    def assemble(
-        self, trace_id: str, parts: Sequence[tuple[Place, str | bytes]], out: Sink
-    ) -> None:
+    def part_in(self, held: str) -> Held:
+        return held_in(held)
+
+    def assemble(self, trace_id: str, parts: Sequence[tuple[Place, Held]], out: Sink) -> None:
         nodes = []
-        for at, text in parts:
-            span = held_in(text)
+        for at, span in parts:
             if span.secrets:
                 # A span may give no record of its own, and its secrets are a finding all the same.
                 at.secrets = ", ".join(span.secrets)

@@ -33,7 +33,7 @@ _CONTENT = {
     TOOL: {"arguments": "arguments", "preview": "result"},
 }
 _TEXTS = frozenset({"stop", "within", "delegate", "spawns"})
-_AS_GIVEN = frozenset({"thread", "is_node", "phase", "logged", "copied", "ends_thread"})
+_TIES = _TEXTS | {"thread", "is_node", "phase", "logged", "copied", "ends_thread"}
 _MEASURED = frozenset({"input_tokens", "output_tokens", "cost_usd", "reply"})
 _SUSPECT = frozenset({"suspect", "total_tokens"})
 _UNKNOWN = "the usage attribute {} is not one that we know, so it is not counted"
@@ -146,10 +146,8 @@ def _read_names(span: Span, facts: Facts, reading: Reading) -> None:
         reading.title = (_text(facts["title"]) or "")[:_MOST_TITLE] or None
     if "conversation" in facts and (reading.name or facts.get("logged")):
         reading.conversation = _text(facts["conversation"])
-    for name in _TEXTS.intersection(facts):
-        setattr(reading, name, _text(facts[name]))
-    for name in _AS_GIVEN.intersection(facts):
-        setattr(reading, name, facts[name])
+    for name in _TIES.intersection(facts):
+        setattr(reading, name, _text(facts[name]) if name in _TEXTS else facts[name])
 
 
 def read_call(reading: Reading, facts: Facts, problems: Problems) -> None:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from operator import attrgetter
 
 from msgspec import Struct
 
@@ -12,6 +13,7 @@ from shp_trace.readers.traces.reading import Reading
 from shp_trace.readers.traces.usage import merged
 
 _MOST_ORPHANS = 1000
+_START = attrgetter("span.start_ns", "span.id")
 
 
 class Node(Struct, eq=False, gc=False):
@@ -45,7 +47,7 @@ def top_down(nodes: list[Node]) -> list[Node]:
         by_id = {node.span.id: node for node in reversed(fullest)}
     if any(node.reading.logged for node in nodes):
         _join_events(by_id)
-    in_order = sorted(by_id.values(), key=lambda node: (node.span.start_ns, node.span.id))
+    in_order = sorted(by_id.values(), key=_START)
     roots: list[Node] = []
     for node in in_order:
         parent = by_id.get(node.span.parent or "")

@@ -8,7 +8,7 @@ import pytest
 
 import shp_trace
 from shp_trace.core.errors import InputError
-from shp_trace.engine.scattered import assemble, read_piece
+from shp_trace.engine.scattered import assemble_held, read_piece
 from shp_trace.engine.sink import ArrowSink
 from shp_trace.readers.protocol import Source
 from shp_trace.readers.traces.reader import TraceReader
@@ -125,7 +125,11 @@ def read_and_assemble(path):
     source, sink = Source(str(path), path.name, "otlp"), ArrowSink(wanted, lambda *pair: None)
     done = read_piece(wanted, [(0, list(TraceReader().documents_in(source, sink)))])
     rows = [tuple(row.values()) for row in dict(done.batches)["held"].to_pylist()]
-    made = assemble(wanted, sorted(rows))
+    made = assemble_held(wanted, rows)
+    # A span means the same whether it is assembled as it is read, or after it was held.
+    told = dict(done.batches)["told"]["trace_id"].to_pylist()
+    again = assemble_held(wanted, [row for row in rows if row[0] in told])
+    assert again == done.batches[: len(again)]
     return sum(batch.num_rows for kind, batch in made if kind == "events")
 
 
