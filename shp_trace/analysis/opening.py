@@ -1,15 +1,16 @@
 """Opens inputs of any sort as a model: log files, a store or an archive."""
 
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
 from shp_trace.analysis.trace_ids import narrow_to_trace
 from shp_trace.core.errors import InputError
 from shp_trace.core.prices import Prices
-from shp_trace.core.workers import shared_workers
+from shp_trace.core.workers import shared_workers, start_workers
 from shp_trace.engine import titles
-from shp_trace.engine.duck import DuckEngine, worded
+from shp_trace.engine.duck import DuckEngine, connect, worded
 from shp_trace.engine.model import Model
 from shp_trace.engine.reading import (
     Reading,
@@ -18,9 +19,13 @@ from shp_trace.engine.reading import (
     read_logs,
     require_records,
     scratch_database,
+    scratch_folder,
 )
 from shp_trace.engine.scope import Scope
+from shp_trace.readers.stream.reader import StreamReader
 from shp_trace.store.kinds import is_archive, is_store
+
+_LARGE_BYTES = 32 * 2**20
 
 
 def open_model(
@@ -65,19 +70,38 @@ def _open(
         from shp_trace.store.spark_archive import open_on_spark
 
         return open_on_spark(names[0], scope, prices, reading, stack), []
-    db, scratch = scratch_database(reading, stack)
+    if not kept:
+        return _open_logs(names, scope, prices, reading, stack, carried)
+    db, _ = scratch_database(reading, stack)
     model = Model(DuckEngine(db), scope, prices, reading.titles)
     with worded(), shared_workers():
-        if kept and is_store(names[0]):
+        if is_store(names[0]):
             from shp_trace.store.opening import open_store
 
             return model, open_store(db, Path(names[0]), model, reading.formats)
-        if kept:
-            from shp_trace.store.supplying import open_archive
+        from shp_trace.store.supplying import open_archive
 
-            open_archive(db, names[0], model, reading.formats, stack)
-            return model, []
+        open_archive(db, names[0], model, reading.formats, stack)
+        return model, []
+
+
+def _open_logs(
+    names: Sequence[str],
+    scope: Scope,
+    prices: Prices,
+    reading: Reading,
+    stack: ExitStack,
+    carried: Iterable[str],
+) -> tuple[Model, list[str]]:
+    scratch = scratch_folder(stack)
+    with worded(), shared_workers(), ThreadPoolExecutor(1) as meanwhile:
         inputs = find_logs(names, scratch, reading, carried)
+        for_workers = sum(s.stored for s in inputs.sources if s.format != StreamReader.format)
+        if reading.workers > 1 and for_workers > _LARGE_BYTES:
+            start_workers(reading.workers)
+            meanwhile.submit(prices.load_list)
+        db = stack.enter_context(connect(scratch, reading.memory_limit))
+        model = Model(DuckEngine(db), scope, prices, reading.titles)
         loader = read_logs(db, inputs.sources, reading)
         loader.finish(inputs.sources)
         loader.add_unread(inputs.unread)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import pkgutil
 import sys
 from typing import Any
@@ -104,4 +106,7 @@ def main() -> None:
     """Run the command line, writing UTF-8 whatever the locale."""
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
+    # Imports make many objects and no garbage, and at the end there is no need to look for any.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     cli(prog_name="shp-trace")

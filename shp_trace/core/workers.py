@@ -7,8 +7,9 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import chain, islice
+from pathlib import Path
 from typing import TypeVar
 
 from shp_trace.core.errors import InputError
@@ -46,6 +47,13 @@ def shared_workers() -> Iterator[None]:
             pool.shutdown(cancel_futures=True)
 
 
+def start_workers(workers: int) -> None:
+    """Within `shared_workers`, start them now. That costs least before DuckDB has connected."""
+    if not _shared.pool:
+        _shared.pool = _new_pool(workers)
+        _shared.pool.submit(int)
+
+
 def mapped(work: Callable[[Piece], Done], pieces: Iterable[Piece], workers: int) -> Iterator[Done]:
     """Like `map`, in order, and with only a few pieces in memory at a time.
 
@@ -80,8 +88,17 @@ def _new_pool(workers: int) -> Executor:
     from concurrent.futures import ProcessPoolExecutor
     from multiprocessing import get_context
 
-    # Not fork, which is unsafe beside DuckDB's threads.
-    return ProcessPoolExecutor(workers, get_context("spawn"), _serve_parent)
+    # A fork need not import anything again, but is unsafe beside threads such as DuckDB's.
+    start = "fork" if _is_only_thread() else "spawn"
+    return ProcessPoolExecutor(workers, get_context(start), _serve_parent)
+
+
+def _is_only_thread() -> bool:
+    """Only Linux says. The thread of pyarrow's allocator is made to bear a fork."""
+    with suppress(OSError):
+        names = [path.read_bytes() for path in Path("/proc/self/task").glob("*/comm")]
+        return len(names) - names.count(b"jemalloc_bg_thd\n") == 1
+    return False
 
 
 def _serve_parent() -> None:

@@ -57,8 +57,12 @@ class Reading:
         return frozenset(part for part, is_wanted in parts.items() if is_wanted)
 
 
+def scratch_folder(stack: ExitStack) -> Path:
+    return Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="shp-trace-")))
+
+
 def scratch_database(reading: Reading, stack: ExitStack) -> tuple[duckdb.DuckDBPyConnection, Path]:
-    scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="shp-trace-")))
+    scratch = scratch_folder(stack)
     return stack.enter_context(connect(scratch, reading.memory_limit)), scratch
 
 

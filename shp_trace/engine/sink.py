@@ -34,6 +34,15 @@ _COUNTS, _NUMBERS = frozenset(COUNTS), frozenset((*COUNTS, *AMOUNTS))
 _LAYOUTS = {"records": batches.RECORDS, "problems": batches.PROBLEMS}
 
 
+class _AgentSpans(dict[str, str]):
+    def __init__(self, trace: str) -> None:
+        self._trace = trace
+
+    def __missing__(self, key: str) -> str:
+        span = self[key] = derived_id(f"{self._trace}:agent:{key}")
+        return span
+
+
 class ArrowSink:
     """`emit` gets each batch with its kind: events, lines, records or problems."""
 
@@ -57,9 +66,7 @@ class ArrowSink:
         trace = self._trace = conversation_trace_id(id)
         self._conversation = None if trace == id.replace("-", "").lower() else id
         self._span: Callable[[str], str] = lambda key: derived_id(f"{trace}:{key}")
-        self._agent_span: Callable[[str], str] = lru_cache(None)(
-            lambda key: derived_id(f"{trace}:agent:{key}")
-        )
+        self._agent_span: Callable[[str], str] = _AgentSpans(trace).__getitem__
         self._preference: int | None = forked * _STEP + ended_ns // 10**9
 
     def trace(self, trace_id: str) -> None:
@@ -72,14 +79,15 @@ class ArrowSink:
         span = self._agent_span(agent.key)
         parent = None if agent.parent is None else self._agent_span(agent.parent)
         place = span, parent, agent.copy_key, agent.secondary
+        title = agent.title or agent.description or None
         start = {
             "agent": agent.name,
             # Redacted before it is cut, since part of a secret would not be known for one.
-            "title": as_title(secrets_in(agent.title or agent.description, set())),
+            "title": title and as_title(_redacted(title)),
             "description": agent.description,
             "conversationId": agent.conversation or (None if agent.parent else self._conversation),
             "project": agent.project,
-            "folder": agent.folder and path_in(None, agent.folder),
+            "folder": agent.folder and _plain_folder(agent.folder),
             "labels": json.dumps(agent.labels) if agent.labels else None,
             "grants": None if agent.grants is None else json.dumps(sorted(agent.grants)),
             "guards": None if agent.guards is None else json.dumps(sorted(agent.guards)),
@@ -94,14 +102,15 @@ class ArrowSink:
             "costUSD": agent.cost_usd,
             "content": agent.answer if self._content else None,
         }
-        doubt = _doubted([agent.doubt]) if agent.doubt else {}
         if agent.outcome == "refused":  # As in our own streams, it has no start.
             self._event(agent.end or at, "subagent.final", self._fit(at, start | final), *place)
             return
+        if agent.doubt:
+            start |= _doubted([agent.doubt])
         opens, closes = (
             ("subagent.start", "subagent.final") if agent.child else ("turn.start", "final")
         )
-        self._event(at, opens, self._fit(at, start | doubt), *place)
+        self._event(at, opens, self._fit(at, start), *place)
         if agent.end:
             self._event(agent.end, closes, self._fit(agent.end, final), *place)
 
@@ -220,7 +229,7 @@ class ArrowSink:
 
     def _fit(self, at: Place, data: Data) -> Data:
         """Redact, check the numbers, and drop what is not there."""
-        kept = {k: secrets_in(v, set()) for k, v in data.items() if v is not None}
+        kept = {k: _redacted(v) for k, v in data.items() if v is not None}
         for code, cause in () if _NUMBERS.isdisjoint(kept) else check_numbers(kept):
             self.problem(at, code, cause)
         return kept
@@ -302,6 +311,16 @@ def _hash(at: Place) -> str | None:
     if at.line_hash is None and at.text is not None:
         at.line_hash = sha256(at.text).hexdigest()
     return at.line_hash
+
+
+def _redacted(value: Any) -> Any:
+    is_name = type(value) is str and len(value) <= _PREVIEW_CHARS
+    return _redacted_name(value) if is_name else secrets_in(value, set())
+
+
+@lru_cache(256)
+def _plain_folder(folder: str) -> str:
+    return path_in(None, folder)
 
 
 @lru_cache(4096)

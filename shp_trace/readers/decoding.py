@@ -1,10 +1,8 @@
 """Turns a line of JSON into a value or a typed record, or says what is wrong with it."""
 
 import json
-from collections.abc import Callable
-from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 import msgspec
 
@@ -12,6 +10,8 @@ Record = TypeVar("Record")
 
 NO_TIME = "the timestamp is missing or not ISO 8601; the record is kept with no time"
 _LAST_NS = 2**63 - 1
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_from_iso = datetime.fromisoformat
 
 
 class BadLine(Exception):
@@ -29,28 +29,37 @@ def parse_line(line: bytes) -> Any:
         raise BadLine("bad_json", "a torn line" if torn else "not valid JSON") from None
 
 
-def line_decoder(kind: type[Record], what: str) -> Callable[[bytes], Record]:
-    """Give a function that decodes a line as `kind`, or raises `BadLine` and names `what`."""
-    decode = msgspec.json.Decoder(kind).decode
+class LineDecoder(Generic[Record]):
+    """Decodes a line as `kind`, or raises `BadLine` and names `what`."""
 
-    def decode_line(line: bytes) -> Record:
+    def __init__(self, kind: type[Record], what: str) -> None:
+        self._decode, self._what = msgspec.json.Decoder(kind).decode, what
+
+    def __call__(self, line: bytes) -> Record:
         try:
-            return decode(line)
+            return self._decode(line)
         except (ValueError, RecursionError):
             # The standard parser takes half a surrogate pair, which cut text often ends in.
             value = parse_line(line)
         try:
-            return decode(encode(value))
+            return self._decode(encode(value))
         except (ValueError, RecursionError) as error:
-            raise BadLine("not_a_record", f"not {what}: {error}") from None
+            raise BadLine("not_a_record", f"not {self._what}: {error}") from None
 
-    return decode_line
+    def all(self, lines: list[bytes]) -> list[Record] | None:
+        """Decode many lines at once, or give None if one of them needs more care."""
+        try:
+            return list(map(self._decode, lines))
+        except (ValueError, RecursionError):
+            return None
 
 
 def value_of(raw: msgspec.Raw | bytes) -> Any:
     """Decode what was left undecoded. What cannot be is None."""
-    with suppress(ValueError, RecursionError):
+    try:
         return msgspec.json.decode(raw)
+    except (ValueError, RecursionError):
+        pass
     try:
         return json.loads(bytes(raw))  # It takes half a surrogate pair.
     except (ValueError, RecursionError):
@@ -81,10 +90,11 @@ def encode(value: Any) -> bytes:
 def time_ns(timestamp: Any) -> int | None:
     """Read an ISO 8601 time, to the microsecond. One with no zone is in UTC."""
     try:
-        time = datetime.fromisoformat(timestamp)
+        time = _from_iso(timestamp)
     except (TypeError, ValueError):
         return None
-    ns = round((time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp() * 1e6) * 1000
+    since = (time if time.tzinfo else time.replace(tzinfo=UTC)) - _EPOCH
+    ns = (since.days * 86_400 + since.seconds) * 10**9 + since.microseconds * 1000
     return ns if 0 <= ns <= _LAST_NS else None
 
 

@@ -1,6 +1,5 @@
 """Finds the reader that claims a file."""
 
-import io
 import re
 import zlib
 from collections.abc import Iterator
@@ -54,8 +53,8 @@ def _by_lines(path: str, name: str, head: bytes) -> Found:
     text = head.removeprefix(BOM).lstrip()
     opens = text.startswith((b"{", b"["))
     # A file that was cut at its head may begin in the middle of a long line.
-    within_a_line = len(head) == _HEAD_BYTES and b"\n" not in text and not _NOT_TEXT.search(text)
-    if not (opens or b"\n{" in text or within_a_line):
+    within_a_line = len(head) == _HEAD_BYTES and b"\n" not in text
+    if not (opens or b"\n{" in text or (within_a_line and not _NOT_TEXT.search(text))):
         return None
     for line in islice(_first_lines(path, head), _MOST_LINES):
         line = line.removeprefix(BOM).lstrip()
@@ -82,10 +81,12 @@ def _by_lines(path: str, name: str, head: bytes) -> Found:
 
 def _first_lines(path: str, head: bytes) -> Iterator[bytes]:
     """Most files are known by a line of their head, and need not be opened again."""
-    whole = head[: head.rfind(b"\n") + 1]
-    yield from io.BytesIO(whole)
+    start = 0
+    while end := head.find(b"\n", start) + 1:
+        yield head[start:end]
+        start = end
     with open_bytes(path) as file:
-        left = _MOST_BYTES - len(file.read(len(whole)))
+        left = _MOST_BYTES - len(file.read(start))
         while line := file.readline(left):
             left -= len(line)
             yield line

@@ -5,11 +5,12 @@ import io
 import os
 import zlib
 from collections.abc import Callable, Iterator
+from itertools import count, repeat
 from pathlib import Path
 from typing import BinaryIO, cast
 
 from shp_trace.core.errors import InputError
-from shp_trace.readers.decoding import BadLine, Record
+from shp_trace.readers.decoding import BadLine, LineDecoder, Record
 from shp_trace.readers.protocol import Place, Resume, Sink, Source
 
 MAX_LINE_BYTES = 64 * 2**20
@@ -39,12 +40,22 @@ def open_bytes(path: str | Path) -> BinaryIO:
 
 def head_of(path: str, size: int) -> bytes:
     """Give the first bytes of a file's content."""
-    with io.FileIO(path) as plain:
-        head = plain.read(size)
-        if not head.startswith(_PACKED) and (len(head) == size or not plain.read(1)):
-            return head
+    head = _plain_head(path, size)
+    if head is not None:
+        return head
     with open_bytes(path) as file:
         return file.read(size)
+
+
+def _plain_head(path: str | Path, size: int) -> bytes | None:
+    """Read a file that is not compressed with no file object, which costs more than a small log."""
+    file = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
+    try:
+        head = os.read(file, size)
+        is_all = len(head) == size or not os.read(file, 1)
+        return head if is_all and not head.startswith(_PACKED) else None
+    finally:
+        os.close(file)
 
 
 def open_zstd(packed: Path | bytes) -> BinaryIO:
@@ -54,15 +65,13 @@ def open_zstd(packed: Path | bytes) -> BinaryIO:
     return io.BufferedReader(pa.input_stream(source, compression="zstd"))
 
 
-def chunks(path: str | Path, name: str, offset: int = 0) -> Iterator[bytes]:
-    """Give a file's content piece by piece, up to any damage."""
-    with io.FileIO(path) as plain:
-        # Most logs are small, and a buffer or a chunk's room costs more than reading one.
-        is_small = not offset and os.fstat(plain.fileno()).st_size < _CHUNK_BYTES
-        whole = plain.readall() if is_small else b""
-    if whole and not whole.startswith(_PACKED):
-        yield whole
-        return
+def chunks(path: str | Path, name: str, offset: int = 0, size: int = 0) -> Iterator[bytes]:
+    """Give a file's content piece by piece, up to any damage. `size` is the file's, if known."""
+    if not offset and 0 < size < _CHUNK_BYTES:
+        whole = _plain_head(path, size + 1)
+        if whole and len(whole) <= size:
+            yield whole
+            return
     with open_bytes(path) as file:
         try:
             if file.seekable():
@@ -81,11 +90,12 @@ def text_blocks(
     seen: Callable[[bytes], None] | None = None,
     limit: int = MAX_LINE_BYTES,
     resume: Resume | None = None,
+    size: int = 0,
 ) -> Iterator[tuple[int, bytes]]:
     """Give blocks of lines with line feeds between them, each with the number of its first."""
-    offset, number, begun = resume or Resume(0, 1, b"")
+    offset, number, begun = resume or (0, 1, b"")
     held, held_bytes, text = [begun], len(begun), None
-    for chunk in chunks(path, name, offset):
+    for chunk in chunks(path, name, offset, size):
         if text is not None:  # Counted only now, since most files are one block.
             number, text = number + text.count(b"\n") + 1, None
         if seen:
@@ -115,7 +125,8 @@ def _plain(text: bytes, number: int) -> bytes:
 
 def lines_in(text: bytes) -> list[bytes]:
     # Several times as quick as split, which looks at one byte at a time.
-    return [line[:-1] for line in io.BytesIO(text + b"\n").readlines()]
+    lines = list(map(bytes.removesuffix, io.BytesIO(text), repeat(b"\n")))
+    return lines if text and not text.endswith(b"\n") else [*lines, b""]
 
 
 def numbered_lines(
@@ -136,7 +147,9 @@ def blocks_of(source: Source, out: Sink) -> Iterator[tuple[int, bytes]]:
     block = None
     with source.being_read(out.wants("hashes")):
         try:
-            for block in text_blocks(source.path, source.file, source.seen, resume=source.resume):
+            for block in text_blocks(
+                source.path, source.file, source.seen, resume=source.resume, size=source.stored
+            ):
                 yield block
         except DamagedFile:
             begun = source.resume.line if source.resume else 1
@@ -144,19 +157,21 @@ def blocks_of(source: Source, out: Sink) -> Iterator[tuple[int, bytes]]:
 
 
 def records_of(
-    source: Source, decode: Callable[[bytes], Record], out: Sink
+    source: Source, decode: LineDecoder[Record], out: Sink
 ) -> Iterator[tuple[int, bytes, Record]]:
     """Give each line of another program's log, with its number and its record."""
     for first, text in blocks_of(source, out):
         lines = lines_in(text)
-        for number, line in enumerate(lines, first):
-            try:
-                yield number, line, decode(line)
-            except BadLine as fault:
-                if line.strip():
-                    out.problem(
-                        Place(source.source_id, number, text=line), *fault.args, skipped=True
-                    )
+        if records := decode.all(lines):
+            yield from zip(count(first), lines, records)
+        else:
+            for number, line in enumerate(lines, first):
+                try:
+                    yield number, line, decode(line)
+                except BadLine as fault:
+                    if line.strip():
+                        at = Place(source.source_id, number, text=line)
+                        out.problem(at, *fault.args, skipped=True)
         out.scan(source, first, lines)
 
 

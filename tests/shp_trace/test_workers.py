@@ -56,6 +56,19 @@ def test_workers_end_with_a_killed_parent():
     assert done.returncode == -signal.SIGKILL
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="Only there are workers forked.")
+@pytest.mark.parametrize("has_thread", [False, True])
+def test_workers_are_forked_only_while_there_is_no_other_thread(has_thread):
+    script = (
+        "import sys, threading; from shp_trace.core.workers import mapped\n"
+        f"if {has_thread}: threading.Thread(target=threading.Event().wait, daemon=True).start()\n"
+        "sys.mark = 1\n"
+        'print(list(mapped(eval, [\'hasattr(__import__("sys"), "mark")\'] * 9, 2))[-1])'
+    )
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=60)
+    assert done.stdout.strip() == str(not has_thread).encode()
+
+
 def test_workers_read_transcripts_as_one_process_does(tmp_path, opened, monkeypatch):
     Transcripts(1).write(tmp_path, 12 * 10**6)
     torn = list(tmp_path.glob("projects/*/*.jsonl"))

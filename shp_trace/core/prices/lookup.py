@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from shp_trace.core.errors import InputError
 from shp_trace.core.prices import doubts
 from shp_trace.core.prices.file import PriceFile, read_price_file
 from shp_trace.core.prices.names import host_of, spellings
@@ -68,6 +70,12 @@ class Prices:
         from shp_trace.core.prices.listing import Listing
 
         return Listing()
+
+    def load_list(self) -> None:
+        """Do the slow import ahead of need, unless there is a file that may spare it."""
+        if not self.text:
+            with suppress(InputError):  # It is raised again if the list is needed.
+                self.hosts()
 
     def price(self, model: str, usage: Usage, *, at_ns: int) -> Price | None:
         """Price one call, exactly as priced_calls.sql does."""

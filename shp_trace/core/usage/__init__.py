@@ -1,6 +1,6 @@
 """What one model call used, and how to read that from each provider's reply."""
 
-from shp_trace.core.usage.anthropic import anthropic_usage
+from shp_trace.core.usage.anthropic import anthropic_usage, plain_usage
 from shp_trace.core.usage.counts import Usage, reconciled, stated
 from shp_trace.core.usage.gemini import gemini_usage
 from shp_trace.core.usage.openai import openai_usage
@@ -15,6 +15,7 @@ __all__ = [
     "anthropic_usage",
     "gemini_usage",
     "openai_usage",
+    "plain_usage",
     "reconciled",
     "stated",
 ]

@@ -1,8 +1,8 @@
 """Reads the `usage` of Anthropic's Messages API."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from msgspec import Struct
+from msgspec import Raw, Struct, json
 
 from shp_trace.core.usage.counts import Usage, reconciled, stated
 from shp_trace.core.usage.reading import Count, Json, Reading, Step, fields_of, parsed, unknown_in
@@ -40,10 +40,33 @@ class _Usage(_Counts, gc=False):
     service_tier: str | None = None
     speed: str | None = None
     inference_geo: str | None = None
-    iterations: list[_Iteration] | None = None
+    iterations: Sequence[_Iteration] | None = None
     total_tokens: Count = None  # Relays add it.
 
 
+class _PlainLives(_Lives, forbid_unknown_fields=True): ...
+
+
+class _PlainOutput(_Output, forbid_unknown_fields=True): ...
+
+
+class _PlainTools(_Tools, forbid_unknown_fields=True):
+    web_fetch_requests: Count = None
+
+
+class _PlainIteration(_Iteration, forbid_unknown_fields=True):
+    cache_creation: _PlainLives | None = None
+
+
+class _Plain(_Usage, forbid_unknown_fields=True):
+    cache_creation: _PlainLives | None = None
+    output_tokens_details: _PlainOutput | None = None
+    server_tool_use: _PlainTools | None = None
+    iterations: Sequence[_PlainIteration] | None = None
+    total_tokens: None = None
+
+
+_decode_plain = json.Decoder(_Plain).decode
 _KNOWN = {
     # A fallback credit is already in the counts, and a fetch costs only its tokens.
     "": fields_of(_Usage, "fallback_credit"),
@@ -58,14 +81,7 @@ _SAMPLING = ("message", "fallback_message")
 def anthropic_usage(raw: Json, provider: str | None = None, reply: Json | None = None) -> Reading:
     """Read a `usage`, or raise `BadUsage`. The `reply` says whether the model declined."""
     given = parsed(raw, _Usage)
-    usage = _counted(given, provider)
-    usage.service_tier = stated(given.service_tier)
-    usage.speed = stated(given.speed)
-    usage.region = stated(given.inference_geo)
-    if given.output_tokens_details:
-        usage.reasoning_tokens = given.output_tokens_details.thinking_tokens or None
-    if given.server_tool_use:
-        usage.web_searches = given.server_tool_use.web_search_requests or None
+    usage = _whole(given, provider)
     if reply and reply.get("stop_reason") == "refusal" and not given.output_tokens:
         usage.maybe_free = True
     if given.total_tokens and not given.iterations:
@@ -82,6 +98,31 @@ def anthropic_usage(raw: Json, provider: str | None = None, reply: Json | None =
     return Reading(usage, tuple(_beside(given, steps, usage)), unknown, model=fallback)
 
 
+def plain_usage(text: Raw | bytes, provider: str | None = None) -> Usage | None:
+    """Read a `usage` from its JSON, if it has input and output and nothing unknown or odd."""
+    try:
+        given = _decode_plain(text)
+    except ValueError:
+        return None
+    steps, usage = given.iterations, _whole(given, provider)
+    if steps and (len(steps) > 1 or steps[0].type != "message"):
+        return None
+    adds_up = usage.cache_write_tokens == (given.cache_creation_input_tokens or 0)
+    return usage if adds_up and usage.input_tokens and usage.output_tokens else None
+
+
+def _whole(given: _Usage, provider: str | None) -> Usage:
+    usage = _counted(given, provider)
+    usage.service_tier = stated(given.service_tier)
+    usage.speed = stated(given.speed)
+    usage.region = stated(given.inference_geo)
+    if given.output_tokens_details:
+        usage.reasoning_tokens = given.output_tokens_details.thinking_tokens or None
+    if given.server_tool_use:
+        usage.web_searches = given.server_tool_use.web_search_requests or None
+    return usage
+
+
 def _counted(given: _Counts, provider: str | None) -> Usage:
     """Anthropic counts the cache apart from the input; we count it within."""
     if given.input_tokens is None:
@@ -95,7 +136,7 @@ def _counted(given: _Counts, provider: str | None) -> Usage:
     return Usage(whole, given.output_tokens, reads, writes, hour, provider)
 
 
-def _beside(given: _Usage, steps: list[_Iteration], whole: Usage) -> Iterator[Step]:
+def _beside(given: _Usage, steps: Sequence[_Iteration], whole: Usage) -> Iterator[Step]:
     declined = _declined(given, steps)
     for index, step in enumerate(steps):
         if kind := "attempt" if index in declined else _BESIDE.get(step.type or ""):
@@ -106,7 +147,7 @@ def _beside(given: _Usage, steps: list[_Iteration], whole: Usage) -> Iterator[St
             yield Step(f"{kind}:{index}", step.model, usage)
 
 
-def _declined(given: _Usage, steps: list[_Iteration]) -> set[int]:
+def _declined(given: _Usage, steps: Sequence[_Iteration]) -> set[int]:
     """Find the attempts before a fallback: the top counts cover only the last iterations."""
     if not any(step.type == "fallback_message" for step in steps):
         return set()

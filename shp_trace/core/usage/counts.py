@@ -1,5 +1,7 @@
 """What one model call used, for readers and the dispatcher alike."""
 
+from functools import lru_cache
+
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -43,6 +45,7 @@ class Usage(Struct, omit_defaults=True, rename=WIRE_NAMES, gc=False):
     maybe_free: bool | None = None
 
 
+@lru_cache(256)
 def stated(word: str | None) -> str | None:
     """Give a service tier, speed or region as we keep it: in lower case, and None if plain."""
     return None if word is None or (word := word.lower()) in _PLAIN else word

@@ -3,7 +3,8 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from shp_trace.readers.claude_code.denials import STOPS
 from shp_trace.readers.claude_code.lines import MAIN, Link, Spot, link_in
@@ -18,10 +19,10 @@ _STATUSES = {
 }
 _MOST_SIDECAR_BYTES = 2**20
 _AT_ONCE_NS = 2 * 10**9
+_NO_LINK = Link()
 
 
-@dataclass
-class Child:
+class Child(Struct, gc=False):
     """`key` is the child's thread if it has one, and else its spawn's id."""
 
     key: str
@@ -40,6 +41,8 @@ class Child:
 def children_of(session: Session) -> Iterator[Child]:
     spawns = {id: use for id, use in session.uses.items() if use.name in SPAWNS}
     threads = {key: thread for key, thread in session.threads.items() if key != MAIN}
+    if not (spawns or threads):
+        return
     sidecars = {key: _sidecar(thread.first.path, key) for key, thread in threads.items()}
     spawn_of = _match(session, spawns, sidecars)
     thread_of = {id: key for key, id in spawn_of.items()}
@@ -54,7 +57,7 @@ def children_of(session: Session) -> Iterator[Child]:
         key = thread_of.get(id, id)
         if result and result.denial and result.denial not in STOPS and key not in threads:
             continue  # The call was denied, so there was no child.
-        child = _spawned(session, id, use, key, sidecars.get(key, Link()))
+        child = _spawned(session, id, use, key, sidecars.get(key, _NO_LINK))
         child.only_delegates = id in workflow_of.values()
         if key == id and not child.only_delegates and _never_ran(session, id, bool(threads)):
             child.outcome = "refused"
@@ -139,7 +142,7 @@ def _outcome(result: Outcome) -> str:
 
 def _said(session: Session, id: str) -> Link:
     result = session.results.get(id)
-    return (result and result.link) or Link()
+    return (result and result.link) or _NO_LINK
 
 
 def _argument(use: Use, name: str) -> str | None:
@@ -149,11 +152,10 @@ def _argument(use: Use, name: str) -> str | None:
 
 def _sidecar(transcript: str, key: str) -> Link:
     if not key.replace("-", "").replace("_", "").isalnum():
-        return Link()
+        return _NO_LINK
+    folder = transcript.removesuffix(os.path.basename(transcript))
     try:
-        with open(
-            os.path.join(os.path.dirname(transcript), f"agent-{key}.meta.json"), "rb"
-        ) as file:
+        with open(f"{folder}agent-{key}.meta.json", "rb") as file:
             return link_in(file.read(_MOST_SIDECAR_BYTES).removeprefix(BOM))
     except OSError:
-        return Link()
+        return _NO_LINK

@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
-from shp_trace.readers.decoding import line_decoder
+from shp_trace.readers.decoding import LineDecoder
 from shp_trace.readers.protocol import Place
 
 MAIN = ""
@@ -85,7 +85,7 @@ class Link(Struct, rename="camel"):
     status: str | None = None
 
 
-decode_line = line_decoder(Line, "a transcript's line")
+decode_line = LineDecoder(Line, "a transcript's line")
 
 
 def link_in(raw: Raw | bytes) -> Link:

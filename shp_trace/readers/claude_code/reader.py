@@ -19,6 +19,9 @@ _KNOWN = frozenset(
     pr-link atis-latch tag cost-state tools-used api-request api-request-blob api-request-route
     api-request-shape""".split()
 )
+_TELLING = frozenset(
+    "user assistant progress summary queue-operation custom-title ai-title cost-state".split()
+)
 _TYPE = re.compile(rb'"type"\s*:\s*"(?:%b)"' % "|".join(sorted(_KNOWN)).encode())
 _SESSION = re.compile(rb'"sessionId"\s*:\s*"([^"\\]+)"')
 
@@ -48,31 +51,35 @@ class ClaudeCodeReader:
 def _read_file(
     source: Source, sessions: dict[str, Session], inline: dict[str | None, str], out: Sink
 ) -> None:
-    hashes, now_ns = out.wants("hashes"), None
+    source_id, path, hashes, now_ns = source.source_id, source.path, out.wants("hashes"), None
+    session: Session | None = None
     timeless: list[Spot] = []
     for number, text, line in records_of(source, decode_line, out):
-        if line.type not in _KNOWN:
-            _pass_over(Place(source.source_id, number), text, out)
+        kind = line.type
+        if kind not in _KNOWN:
+            _pass_over(Place(source_id, number), text, out)
             continue
         id = line.session_id or source.group or ""
-        if id not in sessions:
-            sessions[id] = Session(
-                id, out.wants("content"), out.wants("tools"), out.wants("accesses")
-            )
+        if session is None or id != session.id:
+            session = sessions[id] = sessions.get(id) or Session(id, out)
         # A line with no time takes that of the line before, or else of the next.
-        now_ns = time_ns(line.timestamp) or now_ns
-        at = Spot(source.source_id, number, now_ns, text if hashes else None)
-        at.thread, at.path = _thread(line, inline), source.path
-        if now_ns is None and line.type == "assistant":
+        if line.timestamp:
+            now_ns = time_ns(line.timestamp) or now_ns
+            while timeless and now_ns:
+                timeless.pop().time_ns = now_ns
+        thread = _thread(line, inline) if line.is_sidechain or line.agent_id else MAIN
+        if kind not in _TELLING:
+            continue
+        at = Spot(source_id, number, now_ns, text if hashes else None, thread=thread, path=path)
+        if now_ns is None and kind == "assistant":
             timeless.append(at)
-        while timeless and now_ns:
-            timeless.pop().time_ns = now_ns
-        if line.type == "cost-state":
-            try:
-                sessions[id].costs.append((now_ns or 0, decode_cost_state(text)))
-            except BadLine as error:
-                out.problem(Place(source.source_id, number, text=text), *error.args)
-        sessions[id].add(line, at)
+        if kind != "cost-state":
+            session.add(line, at)
+            continue
+        try:
+            session.costs.append((now_ns or 0, decode_cost_state(text)))
+        except BadLine as error:
+            out.problem(Place(source_id, number, text=text), *error.args)
     for at in timeless:
         out.problem(at, "bad_time", NO_TIME)
 

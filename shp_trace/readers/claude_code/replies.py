@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Raw, Struct
 
-from shp_trace.core.usage import TURNED_AWAY, BadUsage, Reading, Usage, anthropic_usage
+from shp_trace.core.usage import TURNED_AWAY, BadUsage, Reading, Usage, anthropic_usage, plain_usage
 from shp_trace.readers.calls import calls_of
 from shp_trace.readers.claude_code.lines import MAIN, Line, Message, Spot
 from shp_trace.readers.decoding import value_of
@@ -25,8 +25,8 @@ class Reply(Struct, gc=False):
     place: Spot
     turn: int
     """How many user lines its thread had before its latest line."""
-    raw: bytes
-    usage: dict[str, Any]
+    raw: Raw
+    plain: Usage | None
     sent: float
     got: float
 
@@ -43,16 +43,17 @@ class Replies:
             if line.api_error_status in range(400, 600):
                 self._refused.setdefault(id, (place, line.api_error_status, line.api_error_type))
             return
-        earlier = self._by_id.setdefault(id, [])
-        raw, usage, sent, got = _counts(message.usage, earlier[-1] if earlier else None)
-        stop = message.stop_reason
-        new = Reply(id, line.request_id, message.model, stop, place, turn, raw, usage, sent, got)
-        reply = self._continued(earlier, new) if earlier else None
-        if reply is None:
-            earlier.append(reply := new)
+        earlier, stop = self._by_id.setdefault(id, []), message.stop_reason
+        if len(earlier) == 1 and _is_next_block(earlier[0], message.usage, place, turn):
+            reply = self._by_time[id, place.time_ns] = earlier[0]
+            reply.stop_reason = reply.stop_reason or stop
+            return
+        new = Reply(id, line.request_id, message.model, stop, place, turn, *_counts(message.usage))
+        if known := self._continued(earlier, new) if earlier else None:
+            _merge(known, new)
         else:
-            _merge(reply, new)
-        self._by_time[id, place.time_ns] = reply
+            earlier.append(new)
+        self._by_time[id, place.time_ns] = known or new
 
     def _continued(self, earlier: list[Reply], new: Reply) -> Reply | None:
         """Find the reply that a line is more of, or a copy of. Some relays give all one id."""
@@ -84,10 +85,13 @@ class Replies:
             for nth, reply in enumerate(replies):
                 thread, stop = reply.place.thread, reply.stop_reason
                 key = f"{id}#{nth}" if nth else id
-                reading = _reading(reply, out)
-                model = reading.model or reply.model
-                call = Call(key, thread, model, reading.usage, id, reply.request_id)
+                call = Call(key, thread, reply.model, reply.plain or Usage(), id, reply.request_id)
                 call.finish_reason, call.incomplete, call.secondary = stop, not stop, thread != MAIN
+                if reply.plain:
+                    yield reply.place, call
+                    continue
+                reading = _reading(reply, out)
+                call.model, call.usage = reading.model or reply.model, reading.usage
                 for each in calls_of(call, reading):
                     yield reply.place, each
 
@@ -103,6 +107,14 @@ class Replies:
             yield place, call
 
 
+def _is_next_block(reply: Reply, usage: Raw, place: Spot, turn: int) -> bool:
+    """Know the usual case of `_continued`, in which there is no more to merge than its end."""
+    first = reply.place
+    is_later = 0 < (first.time_ns or 0) <= (place.time_ns or 0)
+    alike = reply.turn == turn and reply.raw == usage and first.thread == place.thread
+    return alike and is_later
+
+
 def _same_request(one: Reply, other: Reply) -> bool:
     return one.request_id is not None and one.request_id == other.request_id
 
@@ -115,22 +127,26 @@ def _ends_apart(one: Reply, other: Reply) -> bool:
 
 def _replays(one: Reply, other: Reply) -> bool:
     """A side question logs its parent's reply under its own request, and may give its own cache."""
-    fresh = one.usage.get("input_tokens") == other.usage.get("input_tokens")
+    fresh = _fields(one.raw).get("input_tokens") == _fields(other.raw).get("input_tokens")
     from_main = MAIN in (one.place.thread, other.place.thread)
     return (
         bool(one.request_id and other.request_id and from_main and fresh) and one.got == other.got
     )
 
 
-def _counts(given: Raw, last: Reply | None) -> tuple[bytes, dict[str, Any], float, float]:
-    raw = bytes(given)
-    if last and last.raw == raw:
-        return raw, last.usage, last.sent, last.got
-    usage = value_of(raw)
-    usage = usage if isinstance(usage, dict) else {}
+def _fields(usage: Raw) -> dict[str, Any]:
+    given = value_of(usage)
+    return given if isinstance(given, dict) else {}
+
+
+def _counts(raw: Raw) -> tuple[Raw, Usage | None, float, float]:
+    raw = raw.copy()  # So as not to keep the whole line.
+    if plain := plain_usage(raw, "anthropic"):
+        return raw, plain, plain.input_tokens or 0, plain.output_tokens or 0
+    usage = _fields(raw)
     sent = sum(n for name in _INPUTS if isinstance(n := usage.get(name), int | float))
     got = usage.get("output_tokens")
-    return raw, usage, sent, got if isinstance(got, int | float) else -1
+    return raw, None, sent, got if isinstance(got, int | float) else -1
 
 
 def _fullness(reply: Reply) -> tuple[float, bool, bool, float, int]:
@@ -140,7 +156,7 @@ def _fullness(reply: Reply) -> tuple[float, bool, bool, float, int]:
 
 def _merge(reply: Reply, line: Reply) -> None:
     if line.raw != reply.raw and _fullness(line) > _fullness(reply):
-        reply.raw, reply.usage, reply.sent, reply.got = line.raw, line.usage, line.sent, line.got
+        reply.raw, reply.plain, reply.sent, reply.got = line.raw, line.plain, line.sent, line.got
     if line.place.rank < reply.place.rank:
         reply.place, reply.request_id = line.place, line.request_id or reply.request_id
     if line.place.thread == reply.place.thread:
@@ -149,10 +165,11 @@ def _merge(reply: Reply, line: Reply) -> None:
 
 
 def _reading(reply: Reply, out: Sink) -> Reading:
+    given = _fields(reply.raw)
     try:
-        reading = anthropic_usage(reply.usage, "anthropic", {"stop_reason": reply.stop_reason})
+        reading = anthropic_usage(given, "anthropic", {"stop_reason": reply.stop_reason})
     except BadUsage as error:
-        for count in map(reply.usage.get, _INPUTS):
+        for count in map(given.get, _INPUTS):
             if count is not None and (type(count) is not int or count < 0):
                 return Reading(Usage(count, provider="anthropic"))  # The Sink names the fault.
         out.problem(reply.place, "bad_amount" if reply.got < -1 else "bad_usage", str(error))

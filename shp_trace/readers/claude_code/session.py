@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Raw, Struct
 
 from shp_trace.core.accesses import Access, accesses_of
 from shp_trace.readers.claude_code.denials import denial_of, text_of, was_turned_down
@@ -11,6 +11,7 @@ from shp_trace.readers.claude_code.lines import Block, Line, Link, Message, Spot
 from shp_trace.readers.claude_code.replies import Replies
 from shp_trace.readers.claude_code.stated import CostState
 from shp_trace.readers.decoding import value_of
+from shp_trace.readers.protocol import Sink
 
 SPAWNS = ("Task", "Agent", "Workflow")
 _NOTIFICATION = re.compile(r"<task-notification>(.*?)(?:</task-notification>|<summary>|\Z)", re.S)
@@ -50,7 +51,7 @@ class Thread(Struct, gc=False):
 
 
 class Session:
-    def __init__(self, id: str, keep_text: bool, all_tools: bool, accesses: bool) -> None:
+    def __init__(self, id: str, out: Sink) -> None:
         self.id = id
         self.forked = False
         self.threads: dict[str, Thread] = {}
@@ -60,18 +61,20 @@ class Session:
         self.results: dict[str, Outcome] = {}
         self.notices: dict[str, Outcome] = {}
         self.spawned_by: dict[str, str] = {}
-        self._keep_text, self._all_tools, self._accesses = keep_text, all_tools, accesses
+        self._keep_text, self._all_tools = out.wants("content"), out.wants("tools")
+        self._accesses = out.wants("accesses")
         self._keys: dict[tuple[str, str], str] = {}
         """The key of the latest use of an id in a thread, where that id was used before."""
         self._named: dict[str | None, Any] = {}
         self._summaries: list[Line] = []
-        self._uuids: set[str | None] = set()
+        self._uuids: list[str | None] = []
 
     @property
     def title(self) -> str | None:
         """Give the user's latest name for it, or else Claude Code's."""
         # A file may begin with summaries of other conversations, so each names a line of its own.
-        own = [s.summary for s in self._summaries if str(s.leaf_uuid) in self._uuids]
+        uuids = set(self._uuids if self._summaries else ())
+        own = [s.summary for s in self._summaries if str(s.leaf_uuid) in uuids]
         titles = (self._named.get("custom-title"), self._named.get("ai-title"), *reversed(own))
         return next((title for title in titles if title and isinstance(title, str)), None)
 
@@ -79,7 +82,7 @@ class Session:
         message = line.message
         if isinstance(message, Message) and line.type in ("assistant", "user"):
             thread = self._extend_thread(line, place)
-            self._uuids.add(line.uuid)
+            self._uuids.append(line.uuid)
             if line.type == "assistant":
                 self.replies.add(line, message, place, thread.turns)
             else:
@@ -92,7 +95,7 @@ class Session:
             if child := link_in(line.data).agent_id:
                 self.spawned_by[child] = line.parent_tool_use_id
         elif line.type == "queue-operation":
-            self._add_notices(value_of(line.content), place)
+            self._add_raw_notices(line.content, place)
         elif line.type in ("custom-title", "ai-title"):
             self._named[line.type] = line.custom_title or line.ai_title
         elif line.type == "summary":
@@ -124,7 +127,7 @@ class Session:
             elif block.type == "tool_result" and block.tool_use_id:
                 self._add_result(line, block, block.tool_use_id, place)
             elif block.type == "text" and line.type == "user":
-                self._add_notices(value_of(block.text), place)
+                self._add_raw_notices(block.text, place)
 
     def _add_use(self, block: Block, id: str, place: Spot, cwd: str | None) -> None:
         spawns = block.name in SPAWNS
@@ -140,7 +143,7 @@ class Session:
             name, keep = block.name or "", self._keep_text or spawns
             given = value_of(block.input) if keep or self._accesses else None
             touched = accesses_of("claude-code", name, given, cwd) if self._accesses else None
-            alike = hash(bytes(block.input))
+            alike = hash(bytes(block.input)) if self._all_tools else 0
             self.uses[key] = Use(place, name, given if keep else None, id, alike, touched)
 
     def _add_result(self, line: Line, block: Block, id: str, place: Spot) -> None:
@@ -158,8 +161,13 @@ class Session:
         if self._keep_text:
             result.text = value_of(block.content)
 
+    def _add_raw_notices(self, raw: Raw, place: Spot) -> None:
+        text = bytes(raw)
+        if b"<" in text or b"\\u003" in text:
+            self._add_notices(value_of(text), place)
+
     def _add_notices(self, text: Any, place: Spot) -> None:
-        if not isinstance(text, str) or "<task-notification>" not in text:
+        if not isinstance(text, str) or "<" not in text or "<task-notification>" not in text:
             return
         for body in _NOTIFICATION.findall(text):
             tags = dict(_TAG.findall(body))

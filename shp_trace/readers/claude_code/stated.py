@@ -8,7 +8,7 @@ from msgspec import Struct, field
 
 from shp_trace.core.prices.names import spellings
 from shp_trace.readers.claude_code.lines import Spot
-from shp_trace.readers.decoding import line_decoder
+from shp_trace.readers.decoding import LineDecoder
 from shp_trace.readers.protocol import Call, Doubt
 from shp_trace.readers.totals import SOURCE_TOTAL, is_amount, share, tokens_of
 
@@ -46,7 +46,7 @@ class CostState(Struct, rename="camel"):
     """Then its costs are guesses."""
 
 
-decode_cost_state = line_decoder(CostState, "a cost-state line")
+decode_cost_state = LineDecoder(CostState, "a cost-state line")
 
 
 def reconcile(states: Sequence[tuple[int, CostState]], calls: list[Placed]) -> Doubt | None:

@@ -6,7 +6,7 @@ from msgspec import Meta, Raw, Struct, field
 
 from shp_trace.core.usage.reading import Count
 from shp_trace.readers.claude_code.lines import Block
-from shp_trace.readers.decoding import line_decoder
+from shp_trace.readers.decoding import LineDecoder
 
 _NULL = Raw(b"null")
 _Usd = Annotated[float, Meta(ge=0, lt=10**8)] | None
@@ -63,4 +63,4 @@ class Line(Struct, gc=False):
     permission_denials: list[Denial] | None = None
 
 
-decode_line = line_decoder(Line, "a line of Claude Code's output")
+decode_line = LineDecoder(Line, "a line of Claude Code's output")

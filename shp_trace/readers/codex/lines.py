@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import Raw, Struct
 
-from shp_trace.readers.decoding import line_decoder
+from shp_trace.readers.decoding import LineDecoder
 
 _NULL = Raw(b"null")
 
@@ -73,4 +73,4 @@ class Line(Struct, gc=False):
     payload: Payload | None = None
 
 
-decode_line = line_decoder(Line, "a rollout's line")
+decode_line = LineDecoder(Line, "a rollout's line")

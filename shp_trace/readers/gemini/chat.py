@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Raw, Struct, field
 
-from shp_trace.readers.decoding import BadLine, line_decoder, text_at, time_ns, value_at, value_of
+from shp_trace.readers.decoding import BadLine, LineDecoder, text_at, time_ns, value_at, value_of
 from shp_trace.readers.lines import MAX_LINE_BYTES, blocks_of, lines_in, records_of
 from shp_trace.readers.protocol import Place, Sink, Source
 
@@ -50,7 +50,7 @@ class _Line(Facts, gc=False):
     rewind: Raw = field(default=_NULL, name="$rewindTo")
 
 
-_decode = line_decoder(_Line, "a chat's record")
+_decode = LineDecoder(_Line, "a chat's record")
 
 
 class Chat:

@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import Raw, Struct, field
 
-from shp_trace.readers.decoding import line_decoder
+from shp_trace.readers.decoding import LineDecoder
 from shp_trace.readers.lines import records_of
 from shp_trace.readers.protocol import Place, Sink, Source
 
@@ -100,7 +100,7 @@ class Thread(Struct, gc=False):
         return created is not None and created < (self.session.time_created or 0)
 
 
-_decode = line_decoder(_Row, "a row of OpenCode's")
+_decode = LineDecoder(_Row, "a row of OpenCode's")
 
 
 def threads_in(source: Source, out: Sink) -> dict[str, Thread]:

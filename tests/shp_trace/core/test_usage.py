@@ -1,12 +1,17 @@
+import json
+import random
+
 import pytest
 
 from shp_trace.core.usage import (
     BadUsage,
+    Reading,
     Step,
     Usage,
     anthropic_usage,
     gemini_usage,
     openai_usage,
+    plain_usage,
     reconciled,
 )
 
@@ -36,6 +41,27 @@ def test_anthropic_counts_the_cache_within_the_input_and_keeps_the_context():
         240, 50, 200, 30, 20, "anthropic", 7, web_searches=2, speed="fast", region="us"
     )
     assert (reading.steps, reading.unknown) == ((), ())
+
+
+def test_a_plain_usage_is_what_the_full_reading_gives():
+    counts = [0, 7, 7, 30, 30, 30, None, -1, "7"]
+    choices = {
+        **dict.fromkeys(("input_tokens", "output_tokens"), counts),
+        **dict.fromkeys(("cache_read_input_tokens", "cache_creation_input_tokens"), counts),
+        "cache_creation": [None, *({f"ephemeral_{t}_input_tokens": 7} for t in ("5m", "1h", "1d"))],
+        "output_tokens_details": [None, {"thinking_tokens": 3}, {"dreaming_tokens": 3}],
+        "server_tool_use": [{"web_search_requests": 2}, {"web_fetch_requests": 1}, {"maps": 1}],
+        "iterations": [[], [step("message", 7, 7)], [step("compaction", 7, 7)], [step("x", 1, 1)]],
+        "speed": ["standard", "Fast"],
+    }
+    draw, plain = random.Random(1), 0
+    for _ in range(5000):
+        raw = {name: draw.choice(among) for name, among in choices.items() if draw.random() < 0.7}
+        raw |= draw.choice([{}, {}, {}, {"total_tokens": 999}, {"gpu_seconds": 1}])
+        if usage := plain_usage(json.dumps(raw).encode(), "anthropic"):
+            plain += 1
+            assert anthropic_usage(raw, "anthropic", {"stop_reason": "refusal"}) == Reading(usage)
+    assert 50 < plain < 1000
 
 
 def test_advice_compaction_and_a_declined_attempt_are_billed_beside_the_call():
