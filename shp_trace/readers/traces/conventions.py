@@ -1,7 +1,6 @@
 """Gathers what the dialects make of one span."""
 
 import re
-from collections import defaultdict
 from collections.abc import Callable, Mapping
 from fnmatch import translate
 from functools import lru_cache
@@ -27,7 +26,6 @@ _ROLES = [pair for each in DIALECTS.values() for pair in each.roles.items()]
 _PREFIXES = tuple(prefix for each in DIALECTS.values() for prefix in each.prefixes)
 _NAMED = {key for key, _ in _SOURCES}
 _READ = {*_NAMED, *dict(_ROLES), *(key for each in DIALECTS.values() for key in each.marks.split())}
-_MOST_KEYS = 2**14
 
 
 class Plan(Struct, frozen=True, gc=False):
@@ -45,23 +43,15 @@ class Plan(Struct, frozen=True, gc=False):
     """The one whose advice fits."""
 
 
-class _Matters(defaultdict[str, bool]):
-    def __missing__(self, key: str) -> bool:
-        if len(self) >= _MOST_KEYS:
-            self.clear()
-        self[key] = matters = key in _READ or _is_unknown(key) or _is_foreign(key)
-        return matters
-
-
-_matters = _Matters().__getitem__
-
-
 def facts_of(span: Span) -> tuple[Facts, Plan]:
     """May raise `BadNumber`."""
     given, name = span.attributes, span.name
     prefixes = _prefixes_of(name) if name.startswith(_PREFIXES) else ()
-    plan = _plan(span.scope, prefixes, tuple(filter(_matters, given)))
-    facts = {fact: v for key, fact in plan.sources if (v := given[key]) is not None and v != ""}
+    plan = _plan_for(span.scope, prefixes, tuple(given))
+    facts = {}
+    for key, fact in plan.sources:
+        if (value := given[key]) or value not in (None, ""):
+            facts[fact] = value
     for key, roles in plan.roles:
         if role := roles.get(str(given[key]).lower()):
             facts["role"] = role
@@ -69,6 +59,17 @@ def facts_of(span: Span) -> tuple[Facts, Plan]:
     for refine in plan.refiners:
         refine(span, facts)
     return facts, plan
+
+
+@lru_cache(256)
+def _plan_for(scope: str, prefixes: tuple[str, ...], keys: tuple[str, ...]) -> Plan:
+    """Some write an attribute for each message, so many lists of keys may share a plan."""
+    return _plan(scope, prefixes, tuple(filter(_matters, keys)))
+
+
+@lru_cache(2**14)
+def _matters(key: str) -> bool:
+    return key in _READ or _is_unknown(key) or _is_foreign(key)
 
 
 def _is_unknown(key: str) -> bool:

@@ -79,7 +79,7 @@ class Holder:
 
     def _records(self, span: Span, attributes: Json, problems: Problems) -> list[Json]:
         ids = {"traceId": span.trace, "spanId": span.id, "parentSpanId": span.parent}
-        classified, made = not own.is_shellpilots(span.name), []
+        classified, made = span.name not in own.SHELLPILOTS, []
         recovered = own.recover(span.name, attributes, span.events(), span.start_ns, span.end_ns)
         for type, time_ns, data, envelope in recovered:
             record = {

@@ -32,19 +32,16 @@ _SHELLPILOT = {
     "subagent": {"subagent.start": "maxDepth", "subagent.final": "iterations"},
     "event": {},
 }
+SHELLPILOTS = frozenset(f"shellpilot.{shape}" for shape in _SHELLPILOT)
 _FINAL_ONLY = {"costUSD", "iterations", "reason", "promptTokens", "completionTokens"}
 
 
 def is_ours(name: str, attributes: Json) -> bool:
-    return names.RECORD_TYPES in attributes or is_shellpilots(name)
-
-
-def is_shellpilots(name: str) -> bool:
-    return name.startswith("shellpilot.") and name.removeprefix("shellpilot.") in _SHELLPILOT
+    return names.RECORD_TYPES in attributes or name in SHELLPILOTS
 
 
 def recover(name: str, attributes: Json, events: Events, start: int, end: int) -> list[Recovered]:
-    if is_shellpilots(name):
+    if name in SHELLPILOTS:
         return _from_shellpilot(name.removeprefix("shellpilot."), attributes, start, end)
     envelope = {
         field: attributes[key] for field, key in names.ENVELOPE.items() if key in attributes

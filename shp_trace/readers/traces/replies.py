@@ -1,6 +1,5 @@
 """Finds a call's id and usage in the provider's reply, which some spans carry whole."""
 
-from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -68,7 +67,7 @@ def _has_id(reply: Reply) -> bool:
 
 def usage_of(reply: Reply) -> Reading | None:
     raw = reply.usage or reply.token_usage or {}
-    with suppress(BadUsage):
+    try:
         if reply.usageMetadata:
             return gemini_usage(reply.usageMetadata)
         if "prompt_tokens" in raw or "input_tokens_details" in raw or "total_tokens" in raw:
@@ -77,4 +76,6 @@ def usage_of(reply: Reply) -> Reading | None:
             return openai_usage(raw, None, rest)
         if "input_tokens" in raw:
             return anthropic_usage(raw, None, {"stop_reason": reply.stop_reason})
+    except BadUsage:
+        pass
     return None

@@ -14,8 +14,9 @@ Events = list[tuple[str, int, Json]]
 """Each has a name, a time and attributes."""
 
 _HEX = re.compile(r"[0-9a-fA-F]+")
-_PLAIN_SPAN = "(?!0{16})[0-9a-f]{16}"
-_ARE_PLAIN = re.compile(f"(?!0{{32}})[0-9a-f]{{32}}-{_PLAIN_SPAN}-(?:{_PLAIN_SPAN})?").fullmatch
+_MASK = bytes.maketrans(b"123456789abcdef", b"0" * 15)
+_NO_TRACE, _NO_SPAN = "0" * 32, "0" * 16
+_PLAIN = {f"{_NO_TRACE}-{_NO_SPAN}-{parent}".encode() for parent in (_NO_SPAN, "")}
 _LAST_NS = 2**63 - 1
 
 
@@ -55,7 +56,12 @@ MISSHAPEN = (AttributeError, LookupError, TypeError, ValueError, OverflowError, 
 
 
 def ids_of(trace: Any, span: Any, parent: Any) -> tuple[str, str, str | None]:
-    if type(trace) is type(span) is type(parent) is str and _ARE_PLAIN(f"{trace}-{span}-{parent}"):
+    if (
+        type(trace) is type(span) is type(parent) is str
+        and f"{trace}-{span}-{parent}".encode("ascii", "replace").translate(_MASK) in _PLAIN
+        and trace != _NO_TRACE
+        and span != _NO_SPAN != parent
+    ):
         return trace, span, parent or None
     trace, span = hex_id(trace, 32), hex_id(span, 16)
     if not trace or not span:

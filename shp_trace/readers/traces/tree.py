@@ -13,6 +13,7 @@ from shp_trace.readers.traces.reading import Reading
 from shp_trace.readers.traces.usage import merged
 
 _MOST_ORPHANS = 1000
+_IS_LOGGED, _IS_NODE = attrgetter("reading.logged"), attrgetter("reading.is_node")
 _START = attrgetter("span.start_ns", "span.id")
 
 
@@ -45,7 +46,7 @@ def top_down(nodes: list[Node]) -> list[Node]:
     if len(by_id) < len(nodes):  # Of two copies of a span, the fuller is kept.
         fullest = sorted(nodes, key=lambda n: (not n.reading.has_usage, -n.span.end_ns))
         by_id = {node.span.id: node for node in reversed(fullest)}
-    if any(node.reading.logged for node in nodes):
+    if any(map(_IS_LOGGED, nodes)):
         _join_events(by_id)
     in_order = sorted(by_id.values(), key=_START)
     roots: list[Node] = []
@@ -54,7 +55,7 @@ def top_down(nodes: list[Node]) -> list[Node]:
         (roots if parent is None else parent.children).append(node)
     if len(roots) > 1:
         roots = _adopt_orphans(roots)
-    if any(node.reading.is_node for node in nodes):
+    if any(map(_IS_NODE, nodes)):
         _find_graphs(in_order)
     return _walk(roots, in_order)
 

@@ -1,6 +1,5 @@
 """Makes a `Usage` of a span's facts, and one `Usage` of two accounts of the same call."""
 
-from contextlib import suppress
 from typing import Any
 
 from msgspec.structs import astuple
@@ -38,7 +37,9 @@ def usage_in(facts: Facts) -> Usage:
     """Raises `BadNumber`, since a price from the remaining counts would be wrong."""
     usage = Usage()
     for name in COUNTS.intersection(facts):
-        if (given := facts[name]) is not None:
+        if type(given := facts[name]) is int and 0 <= given < MAX_COUNT:
+            setattr(usage, name, given)
+        elif given is not None:
             setattr(usage, name, count(given, name))
     if usage.cache_write_1h_tokens:
         usage.cache_write_tokens = max(usage.cache_write_tokens or 0, usage.cache_write_1h_tokens)
@@ -46,8 +47,10 @@ def usage_in(facts: Facts) -> Usage:
     if "cache_beside" in facts and usage.input_tokens is not None:
         usage.input_tokens += _cached(usage)
     elif facts.get("total_tokens") is not None:
-        with suppress(BadNumber):
+        try:
             total = count(facts["total_tokens"], "total_tokens")
+        except BadNumber:
+            total = None
     if total and usage.input_tokens is None and usage.output_tokens is not None:
         usage.input_tokens = max(0, total - usage.output_tokens)
     return reconciled(usage, total)
