@@ -17,6 +17,7 @@ from shp_trace.export.writing import encoding_for, write_spans
 from shp_trace.otel.mappings import find_mapping
 
 _PROTOBUF_ENDINGS = (".pb", ".binpb", ".protobuf", ".proto")
+_MOST_THREADS = 3  # More would only wait for Python's lock.
 
 span_options = combined(
     click.option("--mapping", default="genai", metavar="NAME", help="genai (the default), or 0.1."),
@@ -60,9 +61,9 @@ def convert(
         notes = without_spans(ask.model) + ask.left_out()
         ask.progress.step("Writing spans", total)
         with replacing(output) if output else nullcontext(sys.stdout.buffer) as out:
-            content = options["include_content"]
+            content, threads = options["include_content"], cores(_MOST_THREADS)
             written = write_spans(
-                ask.model, chosen, encoding, out, content, ask.progress.advance, cores()
+                ask.model, chosen, encoding, out, content, ask.progress.advance, threads
             )
         ask.warn_of_problems()
         warn(notes + ([f"Wrote {counted(written, 'span')} to {output}."] if output else []))

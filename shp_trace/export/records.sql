@@ -27,25 +27,31 @@ owned AS (
         AND ($whole OR p.trace_id IN (SELECT trace_id FROM trees_in_scope))
 )
 SELECT
-    '[' || concat_ws(
-        ',', to_json(p.trace_id), to_json(p.own_id), to_json(coalesce(p.parent_id, '')),
-        to_json(p.type), p.time_ns,
-        CASE WHEN k.fields IS NULL THEN p.data ELSE json_merge_patch(p.data, k.fields) END,
-        to_json([
-            p.run_id, p.turn_id, p.tree_id, p.parent_run_id, nullif(p.span_id, p.own_id),
-            CASE WHEN p.span_id <> p.own_id THEN p.parent_span_id END
-        ]),
-        CASE WHEN p.event_id = p.first_id THEN json_array(
-            CASE WHEN NOT p.is_run OR r.run <> r.agent_id THEN g.agent END,
-            CASE WHEN p.is_run THEN r.outcome END,
-            CASE WHEN p.is_run THEN r.code END,
-            c.basis, c.usd, c.unknown_max_usd,
+    -- What is null is left out, since `||` gives null and `concat` skips it.
+    concat(
+        '{"type":', to_json(p.type),
+        ',"run_id":' || to_json(p.run_id), ',"turn_id":' || to_json(p.turn_id),
+        ',"tree_id":' || to_json(p.tree_id), ',"parent_run_id":' || to_json(p.parent_run_id),
+        CASE WHEN p.span_id <> p.own_id THEN concat(
+            ',"recorded_span_id":', to_json(p.span_id),
+            ',"recorded_parent_id":' || to_json(p.parent_span_id)
+        ) END,
+        CASE WHEN p.event_id = p.first_id THEN concat(
+            CASE WHEN NOT p.is_run OR r.run <> r.agent_id THEN ',"caller":' || to_json(g.agent) END,
+            CASE WHEN p.is_run
+                THEN concat(',"outcome":' || to_json(r.outcome), ',"code":' || to_json(r.code)) END,
+            ',"basis":' || to_json(c.basis), ',"usd":' || to_json(c.usd),
+            ',"unknown_max_usd":' || to_json(c.unknown_max_usd),
             -- A turn that has yet to end may yet state one cost for all its calls.
-            coalesce(r.kind = 'turn' AND r.outcome = 'unfinished' AND r.start_id IS NOT NULL
-                AND p.format IN (SELECT format FROM formats WHERE appendable), FALSE)
-        ) END
-    ) || ']' AS record,
-    p.first_id AS span
+            ',"in_open_turn":', coalesce(
+                r.kind = 'turn' AND r.outcome = 'unfinished' AND r.start_id IS NOT NULL
+                AND p.format IN (SELECT format FROM formats WHERE appendable), FALSE
+            )
+        ) END,
+        ',"data":',
+        CASE WHEN k.fields IS NULL THEN p.data ELSE json_merge_patch(p.data, k.fields) END, '}'
+    ) AS record,
+    p.time_ns, p.trace_id AS trace, p.own_id AS span, coalesce(p.parent_id, '') AS parent
 FROM owned p
 LEFT JOIN runs r ON p.run = r.run
 LEFT JOIN runs g ON r.agent_id = g.run

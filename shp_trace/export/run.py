@@ -14,7 +14,7 @@ from shp_trace.engine.model import Model
 from shp_trace.export.checkpoint import Checkpoint
 from shp_trace.export.sender import Sender
 from shp_trace.export.sent_copies import settle_copies
-from shp_trace.export.spans import gathered_spans
+from shp_trace.export.spans import encoded_spans
 from shp_trace.otel.mappings import Mapping
 from shp_trace.otel.span import Ids
 
@@ -90,16 +90,18 @@ class Export:
             settle_copies(self.model, self.checkpoint)
             streaming = {(r["trace_id"], r["span_id"]) for r in self.model.rows(_STILL_STREAMING)}
         resumable = bool(self.checkpoint)
-        for each in gathered_spans(self.model, self.mapping.grouping, resumable=resumable):
-            advance(1)
-            if self.checkpoint and self.checkpoint.was_sent(each.ids):
-                delivery.already_sent += 1
-            elif self._waits(each.settled and (each.ids.trace, each.ids.span) not in streaming):
-                delivery.waiting += 1
-                waiting.add(each.ids.trace)
-            else:
-                span = self.mapping.to_span(each.records, each.facts, self.include_content)
-                self.sender.add(each.ids, encoding.span(each.ids, span))
+        for spans in encoded_spans(
+            self.model, self.mapping, encoding, self.include_content, resumable=resumable
+        ):
+            for ids, encoded, settled in spans.each():
+                advance(1)
+                if self.checkpoint and self.checkpoint.was_sent(ids):
+                    delivery.already_sent += 1
+                elif self._waits(settled and (ids.trace, ids.span) not in streaming):
+                    delivery.waiting += 1
+                    waiting.add(ids.trace)
+                else:
+                    self.sender.add(ids, encoded)
         self.sender.flush()
         if self.checkpoint:
             if rejected := self.checkpoint.rejected_before:

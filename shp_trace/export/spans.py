@@ -1,80 +1,97 @@
-"""Turns a model's records into spans, one at a time."""
+"""Turns a model's records into encoded spans, a batch at a time."""
 
 import re
+from collections import deque
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from importlib.resources import files
-from itertools import chain
-from typing import Any
+from typing import NamedTuple
 
-import msgspec
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from shp_trace.core.identity import derived_id
 from shp_trace.core.text import counted
 from shp_trace.engine.model import Model
 from shp_trace.engine.text import fill
-from shp_trace.otel.genai import SHAPES
-from shp_trace.otel.span import Facts, Ids, Record
+from shp_trace.export.templates import BYTES, Templates
+from shp_trace.otel.encoding import Encoding
+from shp_trace.otel.mappings import Mapping
+from shp_trace.otel.span import Ids
+
+_VALID = "[0-9a-f]{32}:[0-9a-f]{16}:(?:[0-9a-f]{16})?"
+_is_valid = re.compile(_VALID).fullmatch
 
 
-class _Known(msgspec.Struct, array_like=True, gc=False):
-    agent: str | None
-    outcome: str | None
-    code: str | None
-    basis: str | None
-    usd: float | None
-    unknown_max_usd: float | None
-    in_open_turn: bool
+class Spans(NamedTuple):
+    """Some spans, by column. One is `settled` once nothing in it can change."""
+
+    ids: list[Ids]
+    encoded: pa.Array
+    settled: list[bool]
+
+    def each(self) -> Iterator[tuple[Ids, bytes, bool]]:
+        return zip(self.ids, self.encoded.to_pylist(), self.settled, strict=True)
 
 
-class _Row(msgspec.Struct, array_like=True, gc=False):
-    trace: str
-    span: str
-    parent: str
-    type: str
-    time_ns: int
-    data: dict[str, Any]
-    ids: tuple[str | None, ...]
-    known: _Known | None = None
-
-
-class Gathered(msgspec.Struct, gc=False):
-    """All that a mapping needs for one span. It is `settled` once nothing in it can change."""
-
-    ids: Ids
-    records: list[Record]
-    facts: Facts
-    settled: bool
-
-
-_decode = msgspec.json.Decoder(list[_Row]).decode
-_is_valid = re.compile("[0-9a-f]{32}:[0-9a-f]{16}:(?:[0-9a-f]{16})?").fullmatch
-_NOTHING = _Known(None, None, None, None, None, None, False)
-
-
-def gathered_spans(
-    model: Model, grouping: str = "by_call", *, resumable: bool = False
-) -> Iterator[Gathered]:
+def encoded_spans(
+    model: Model,
+    mapping: Mapping,
+    encoding: Encoding,
+    include_content: bool = False,
+    *,
+    resumable: bool = False,
+    threads: int = 1,
+) -> Iterator[Spans]:
     """Give the spans of every tree in scope, in order of their start.
 
     `resumable` says that a later run will send what the logs grow by.
     """
-    return chain.from_iterable(map(spans_in, pieces_of(model, grouping, resumable)))
-
-
-def pieces_of(model: Model, grouping: str = "by_call", resumable: bool = False) -> Iterator[str]:
-    """Give the records as JSON arrays, each of whole spans."""
     model.engine.define("carried", _prepared(model, "carried", resumable=resumable), keep=True)
-    held: list[str] = []
-    whole = 0  # The records after this many are of a span that may go on in the next batch.
-    for batch in model.engine.batches(_prepared(model, grouping, "records")):
-        if whole:
-            yield f"[{','.join(held[:whole])}]"
-            del held[:whole]
-        spans = batch["span"].to_pylist()
-        last = spans.index(spans[-1]) if spans else 0
-        whole = last and len(held) + last
-        held += batch["record"].to_pylist()
-    yield f"[{','.join(held)}]"
+    batches = model.engine.batches(_prepared(model, mapping.grouping, "records"))
+    encode = partial(_encoded, Templates(mapping, encoding, include_content), encoding)
+    waiting: deque[Future[Spans]] = deque()
+    with ThreadPoolExecutor(threads) as pool:
+        for records in _of_whole_spans(batches):
+            waiting.append(pool.submit(encode, records))
+            if len(waiting) > threads:
+                yield waiting.popleft().result()
+        yield from (each.result() for each in waiting)
+
+
+def _of_whole_spans(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    held = None
+    for batch in filter(len, batches):
+        if held:
+            last = _bounds(held)[-2].as_py()
+            if last:
+                yield held[:last]
+            batch = pa.concat_batches([held[last:], batch])
+        held = batch
+    if held:
+        yield held
+
+
+def _bounds(records: pa.RecordBatch) -> pa.Array:
+    """Give the number of each span's first record, and then the number of records."""
+    trace, span = records["trace"], records["span"]
+    differs = pc.or_(pc.not_equal(trace[1:], trace[:-1]), pc.not_equal(span[1:], span[:-1]))
+    edge = pa.array([True])
+    return pc.indices_nonzero(pa.concat_arrays([edge, differs, edge])).cast(pa.int32())
+
+
+def _encoded(templates: Templates, encoding: Encoding, records: pa.RecordBatch) -> Spans:
+    bounds, times = _bounds(records), records["time_ns"]
+    texts = pc.binary_join(pa.ListArray.from_arrays(bounds, records["record"]), ",")
+    bodies, settled = templates.bodies(texts, pa.ListArray.from_arrays(bounds, times))
+    given = [records[name].take(bounds[:-1]) for name in ("trace", "span", "parent")]
+    valid = pc.match_substring_regex(pc.binary_join_element_wise(*given, ":"), f"^{_VALID}$")
+    ids = list(map(valid_ids if valid.false_count else Ids, *(c.to_pylist() for c in given)))
+    starts, ends = (times.take(at).to_pylist() for at in (bounds[:-1], pc.subtract(bounds[1:], 1)))
+    sizes = pc.binary_length(bodies).to_pylist()
+    heads = pa.array(list(map(encoding.head, ids, starts, ends, sizes)), BYTES)
+    return Spans(ids, pc.binary_join_element_wise(heads, bodies, pa.scalar(b"", BYTES)), settled)
 
 
 def _prepared(model: Model, *names: str, **values: bool) -> str:
@@ -82,21 +99,6 @@ def _prepared(model: Model, *names: str, **values: bool) -> str:
     if model.scope.is_whole:
         text = text.replace("SELECT trace_id FROM trees_in_scope", "NULL")
     return model.prepare(fill(text, whole=model.scope.is_whole, **values))
-
-
-def spans_in(piece: str) -> Iterator[Gathered]:
-    first: _Row | None = None
-    records: list[Record] = []
-    known = _NOTHING
-    for row in _decode(piece):
-        if first is None or row.span != first.span or row.trace != first.trace:
-            if first:
-                yield _gathered(first, records, known)
-            first, records, known = row, [], _NOTHING
-        records.append(Record(row.type, row.time_ns, row.data, *row.ids))
-        known = row.known or known
-    if first:
-        yield _gathered(first, records, known)
 
 
 def without_spans(model: Model) -> list[str]:
@@ -111,25 +113,6 @@ def valid_ids(trace: str, span: str, parent: str) -> Ids:
     if _is_valid(f"{trace}:{span}:{parent}"):
         return Ids(trace, span, parent)
     return Ids(_valid(trace, 32), _valid(span, 16), parent and _valid(parent, 16))
-
-
-def _gathered(first: _Row, records: list[Record], known: _Known) -> Gathered:
-    ids = valid_ids(first.trace, first.span, first.parent)
-    unfinished = known.outcome == "unfinished" if known.outcome else not _has_ended(records)
-    facts = Facts(
-        known.agent, known.outcome, known.code, known.basis, known.usd, known.unknown_max_usd
-    )
-    facts.unfinished = unfinished
-    return Gathered(ids, records, facts, not (unfinished or known.in_open_turn))
-
-
-def _has_ended(records: list[Record]) -> bool:
-    shape = None
-    for record in reversed(records):
-        shape = SHAPES.get(record.type, shape)
-        if record.type == "error" or (shape and record.type == shape.closed_by):
-            return True
-    return shape is None or shape.closed_by == "mcp.request"
 
 
 def _valid(id: str, digits: int) -> str:

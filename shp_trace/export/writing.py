@@ -1,13 +1,15 @@
 """Writes spans to a file as OTLP requests of bounded size."""
 
-from collections.abc import Callable
-from functools import partial
+from bisect import bisect_right
+from collections.abc import Callable, Iterator
 from itertools import chain, islice
 from typing import BinaryIO
 
-from shp_trace.core.workers import mapped
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from shp_trace.engine.model import Model
-from shp_trace.export.spans import pieces_of, spans_in
+from shp_trace.export.spans import encoded_spans
 from shp_trace.otel.encoding import Encoding, Json, Protobuf
 from shp_trace.otel.mappings import Mapping
 
@@ -26,33 +28,33 @@ def write_spans(
     out: BinaryIO,
     include_content: bool = False,
     advance: Callable[[int], None] = lambda spans: None,
-    workers: int = 1,
+    threads: int = 1,
 ) -> int:
     """Write every span, and give their number."""
-    encode = partial(_requests, mapping, encoding, include_content)
-    requests = chain.from_iterable(mapped(encode, pieces_of(model, mapping.grouping), workers))
-    first = list(islice(requests, 2)) or [(encoding.request([]), 0)]
+    batches = encoded_spans(model, mapping, encoding, include_content, threads=threads)
+    requests = chain.from_iterable(_requests(encoding, each.encoded) for each in batches)
+    first = list(islice(requests, 2)) or [([encoding.request([])], 0)]
     # One request alone is a plain document, which any OTLP decoder takes as it is.
     plain = len(first) == 1 and isinstance(encoding, Protobuf)
     written = 0
-    for request, spans in chain(first, requests):
-        out.write(request if plain else encoding.frame(request))
+    for parts, spans in chain(first, requests):
+        before, after = encoding.around_request(sum(map(len, parts)))
+        out.writelines(parts if plain else [before, *parts, after])
         advance(spans)
         written += spans
     return written
 
 
-def _requests(
-    mapping: Mapping, encoding: Encoding, include_content: bool, piece: str
-) -> list[tuple[bytes, int]]:
-    """Give each request with its number of spans."""
-    batches: list[list[bytes]] = []
-    room = 0
-    for each in spans_in(piece):
-        span = encoding.span(each.ids, mapping.to_span(each.records, each.facts, include_content))
-        if len(span) >= room:
-            batches.append([])
-            room = MAX_REQUEST_BYTES - encoding.overhead
-        batches[-1].append(span)
-        room -= len(span) + 1
-    return [(encoding.request(batch), len(batch)) for batch in batches]
+def _requests(encoding: Encoding, spans: pa.Array) -> Iterator[tuple[list[bytes], int]]:
+    """Give the parts of each request, and its number of spans."""
+    gap, room = len(encoding.separator), MAX_REQUEST_BYTES - encoding.overhead
+    starts = [0, *pc.cumulative_sum(pc.add(pc.binary_length(spans), gap)).to_pylist()]
+    together = pa.ListArray.from_arrays([0, len(spans)], spans)
+    joined = pc.binary_join(together, pa.scalar(encoding.separator, spans.type)).buffers()[-1]
+    first = 0
+    while first < len(spans):
+        following = max(first + 1, bisect_right(starts, starts[first] + room) - 1)
+        text = joined[starts[first] : starts[following] - gap]
+        before, after = encoding.around_spans(len(text))
+        yield [before, text, after], following - first
+        first = following

@@ -1,8 +1,8 @@
 """Spans as OTLP bytes, in JSON and in protobuf.
 
 Each span is encoded alone, so that requests can be bounded in bytes and split without encoding
-anything twice. Most attributes recur, so their bytes are remembered; that, rather than building
-a message object for each, is where the speed comes from.
+anything twice. A span is a head, which holds its ids and times, and a body, whose parts can be
+encoded one by one and used again. No message object is built.
 """
 
 from abc import ABC, abstractmethod
@@ -16,6 +16,8 @@ from msgspec.json import encode as to_json
 
 from shp_trace.otel.span import Attributes, Event, Ids, Span
 
+Encode = Callable[[Any], bytes]
+
 _INT64 = range(-(2**63), 2**63)
 _STATUS_ERROR = 2
 
@@ -23,7 +25,7 @@ _STATUS_ERROR = 2
 class _Column(dict[Any, bytes]):
     """The encoded values of one attribute, all of one type: Python holds 1, 1.0 and True equal."""
 
-    def __init__(self, encode: Callable[[Any], bytes]) -> None:
+    def __init__(self, encode: Encode) -> None:
         self._encode = encode
 
     def __missing__(self, value: Any) -> bytes:
@@ -35,15 +37,22 @@ class _Column(dict[Any, bytes]):
         return encoded
 
 
-class _Memo:
-    """Encodes attributes. `encoder` gives the function for one key and one type of value."""
+class Encoding(ABC):
+    """Writes export requests for one resource and one instrumentation scope."""
 
-    def __init__(self, encoder: Callable[[str, type], Callable[[Any], bytes]]) -> None:
-        self._encoder = encoder
-        self._column = lru_cache(256)(lambda key, kind: _Column(encoder(key, kind)))
+    separator: bytes
+    """What stands between two attributes, or two spans."""
+
+    def __init__(self) -> None:
+        self._column = lru_cache(256)(lambda key, kind: _Column(self.attribute(key)))
         self._layouts: dict[tuple[Any, ...], list[_Column]] = {}
 
-    def each(self, attributes: Attributes) -> list[bytes]:
+    def body(self, span: Span) -> bytes:
+        """Encode all of a span but its ids and times."""
+        before, after = self.around_attributes(span)
+        return before + self._attributes(span.attributes) + after
+
+    def _attributes(self, attributes: Attributes) -> bytes:
         values = attributes.values()
         layout = (*attributes, *map(type, values))
         if (columns := self._layouts.get(layout)) is None:
@@ -51,32 +60,34 @@ class _Memo:
                 self._layouts.clear()
             columns = self._layouts[layout] = list(map(self._column, attributes, map(type, values)))
         try:
-            return list(map(getitem, columns, values))
+            return self.separator.join(map(getitem, columns, values))
         except TypeError:  # A record held a list or a map, which cannot be a key.
-            return [self._encoder(key, type(value))(value) for key, value in attributes.items()]
-
-
-class Encoding(ABC):
-    """Writes export requests for one resource and one instrumentation scope."""
-
-    def __init__(self, resource: Attributes, scope: str, version: str) -> None:
-        self._made_from = resource, scope, version
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        # What has been remembered does not travel to a worker.
-        return type(self), self._made_from
+            return self.separator.join(self.attribute(k)(value) for k, value in attributes.items())
 
     @abstractmethod
-    def span(self, ids: Ids, span: Span) -> bytes:
-        """Encode one span, for `request`."""
+    def attribute(self, key: str) -> Encode:
+        """Give the function that encodes a value as this attribute of a span."""
 
     @abstractmethod
+    def around_attributes(self, span: Span) -> tuple[bytes, bytes]:
+        """Give what a span's body has before its attributes, and after."""
+
+    @abstractmethod
+    def head(self, ids: Ids, start_ns: int, end_ns: int, size: int) -> bytes:
+        """Give what goes before a body of this size."""
+
+    @abstractmethod
+    def around_spans(self, size: int) -> tuple[bytes, bytes]:
+        """Give what a request has before spans of this size in all, and after."""
+
+    @abstractmethod
+    def around_request(self, size: int) -> tuple[bytes, bytes]:
+        """Give what marks a request's bounds in a file, as the Collector's file exporter does."""
+
     def request(self, spans: Sequence[bytes]) -> bytes:
         """Join encoded spans into one ExportTraceServiceRequest."""
-
-    @abstractmethod
-    def frame(self, request: bytes) -> bytes:
-        """Mark a request's bounds in a file, as the Collector's file exporter does."""
+        joined = self.separator.join(spans)
+        return joined.join(self.around_spans(len(joined)))
 
     @property
     def overhead(self) -> int:
@@ -87,52 +98,45 @@ class Encoding(ABC):
 class Json(Encoding):
     """OTLP/JSON: hex ids, numbers for enums, and text for 64-bit integers."""
 
+    separator = b","
+
     def __init__(self, resource: Attributes, scope: str, version: str) -> None:
-        super().__init__(resource, scope, version)
-        self._attributes = _Memo(_json_attribute).each
-        self._head = (
+        super().__init__()
+        self._opening = (
             b'{"resourceSpans":[{"resource":{"attributes":[%b]},"scopeSpans":[{"scope":%b,"spans":['
-            % (b",".join(self._attributes(resource)), to_json({"name": scope, "version": version}))
+            % (self._attributes(resource), to_json({"name": scope, "version": version}))
         )
 
-    def span(self, ids: Ids, span: Span) -> bytes:
-        return (
-            b'{"traceId":"%b","spanId":"%b","parentSpanId":"%b","name":%b,"kind":%d,'
-            b'"startTimeUnixNano":"%d","endTimeUnixNano":"%d","attributes":[%b],'
-            b'"status":{"code":%d,"message":%b},"events":[%b]}'
-        ) % (
-            ids.trace.encode(),
-            ids.span.encode(),
-            ids.parent.encode(),
-            to_json(span.name),
-            span.kind,
-            span.start_ns,
-            span.end_ns,
-            b",".join(self._attributes(span.attributes)),
+    def attribute(self, key: str) -> Encode:
+        head = b'{"key":%b,"value":' % to_json(key)
+        return lambda value: b"%b%b}" % (head, to_json(_json_value(value)))
+
+    def around_attributes(self, span: Span) -> tuple[bytes, bytes]:
+        before = b'"name":%b,"kind":%d,"attributes":[' % (to_json(span.name), span.kind)
+        return before, b'],"status":{"code":%d,"message":%b},"events":[%b]}' % (
             0 if span.error is None else _STATUS_ERROR,
             to_json(span.error or ""),
             b",".join(map(self._event, span.events)),
         )
 
+    def head(self, ids: Ids, start_ns: int, end_ns: int, size: int) -> bytes:
+        return (
+            f'{{"traceId":"{ids.trace}","spanId":"{ids.span}","parentSpanId":"{ids.parent}",'
+            f'"startTimeUnixNano":"{start_ns}","endTimeUnixNano":"{end_ns}",'
+        ).encode()
+
     def _event(self, event: Event) -> bytes:
         return b'{"name":%b,"timeUnixNano":"%d","attributes":[%b]}' % (
             to_json(event.name),
             event.time_ns,
-            b",".join(self._attributes(event.attributes)),
+            self._attributes(event.attributes),
         )
 
-    def request(self, spans: Sequence[bytes]) -> bytes:
-        return self._head + b",".join(spans) + b"]}]}]}"
+    def around_spans(self, size: int) -> tuple[bytes, bytes]:
+        return self._opening, b"]}]}]}"
 
-    def frame(self, request: bytes) -> bytes:
-        return request + b"\n"
-
-
-def _json_attribute(key: str, kind: type) -> Callable[[Any], bytes]:
-    head = b'{"key":%b,"value":' % to_json(key)
-    if kind is str:
-        return lambda text: b'%b{"stringValue":%b}}' % (head, to_json(text))
-    return lambda value: head + to_json(_json_value(value)) + b"}"
+    def around_request(self, size: int) -> tuple[bytes, bytes]:
+        return b"", b"\n"
 
 
 def _json_value(value: Any) -> dict[str, Any]:
@@ -151,7 +155,7 @@ def _json_value(value: Any) -> dict[str, Any]:
 
 
 # A tag is a field's number in opentelemetry-proto, times 8, plus its wire type.
-_KIND_AND_TIMES = Struct("<BBBQBQ").pack
+_TIMES = Struct("<BQBQ").pack
 _FIXED_64 = Struct("<BQ").pack
 _DOUBLE = Struct("<Bd").pack
 _UNSET_STATUS = bytes((15 << 3 | 2, 0))
@@ -160,29 +164,34 @@ _UNSET_STATUS = bytes((15 << 3 | 2, 0))
 class Protobuf(Encoding):
     """OTLP in protobuf's wire format."""
 
+    separator = b""
+
     def __init__(self, resource: Attributes, scope: str, version: str) -> None:
-        super().__init__(resource, scope, version)
-        self._attributes = _Memo(_span_attribute).each
+        super().__init__()
         self._resource = _field(1, b"".join(_field(1, _key_value(*a)) for a in resource.items()))
         self._scope = _field(1, _field(1, scope.encode()) + _field(2, version.encode()))
 
-    def span(self, ids: Ids, span: Span) -> bytes:
+    def attribute(self, key: str) -> Encode:
+        head = _field(1, key.encode())
+        return lambda value: _field(9, head + _field(2, _any_value(value)))
+
+    def around_attributes(self, span: Span) -> tuple[bytes, bytes]:
+        status = _UNSET_STATUS if span.error is None else _field(15, _error_status(span.error))
+        before = _field(5, span.name.encode()) + bytes((6 << 3, span.kind))
+        return before, b"".join(map(_event, span.events)) + status
+
+    def head(self, ids: Ids, start_ns: int, end_ns: int, size: int) -> bytes:
         parent = ids.parent and f"2208{ids.parent}"
-        parts = [
-            bytes.fromhex(f"0a10{ids.trace}1208{ids.span}{parent}"),
-            _field(5, span.name.encode()),
-            _KIND_AND_TIMES(6 << 3, span.kind, 7 << 3 | 1, span.start_ns, 8 << 3 | 1, span.end_ns),
-            *self._attributes(span.attributes),
-            *map(_event, span.events),
-            _UNSET_STATUS if span.error is None else _field(15, _error_status(span.error)),
-        ]
-        return _field(2, b"".join(parts))
+        head = bytes.fromhex(f"0a10{ids.trace}1208{ids.span}{parent}")
+        head += _TIMES(7 << 3 | 1, start_ns, 8 << 3 | 1, end_ns)
+        return _opening(2, len(head) + size) + head
 
-    def request(self, spans: Sequence[bytes]) -> bytes:
-        return _field(1, self._resource + _field(2, self._scope + b"".join(spans)))
+    def around_spans(self, size: int) -> tuple[bytes, bytes]:
+        before = self._resource + _opening(2, len(self._scope) + size) + self._scope
+        return _opening(1, len(before) + size) + before, b""
 
-    def frame(self, request: bytes) -> bytes:
-        return len(request).to_bytes(4, "big") + request
+    def around_request(self, size: int) -> tuple[bytes, bytes]:
+        return size.to_bytes(4, "big"), b""
 
 
 @lru_cache(2**14)
@@ -195,29 +204,14 @@ def _varint(number: int) -> bytes:
     return bytes(digits)
 
 
+@lru_cache(2**12)
+def _opening(number: int, size: int) -> bytes:
+    """Give the tag and length of a field that holds text, bytes or a message."""
+    return b"%c%b" % (number << 3 | 2, _varint(size))
+
+
 def _field(number: int, content: bytes) -> bytes:
-    """Encode a field that holds text, bytes or a message."""
-    if len(content) <= 0x7F:
-        return b"%c%c%b" % (number << 3 | 2, len(content), content)
-    return b"%c%b%b" % (number << 3 | 2, _varint(len(content)), content)
-
-
-def _span_attribute(key: str, kind: type) -> Callable[[Any], bytes]:
-    head = _field(1, key.encode())
-    room = 0x7F - len(head) - 4
-
-    def any_value(value: Any) -> bytes:
-        return _field(9, head + _field(2, _any_value(value)))
-
-    def text(value: str) -> bytes:
-        """Write the three fields at once, where each length fits in a byte, as an id's does."""
-        encoded = value.encode()
-        size = len(encoded)
-        if size > room:
-            return any_value(value)
-        return b"\x4a%c%b\x12%c\x0a%c%b" % (len(head) + size + 4, head, size + 2, size, encoded)
-
-    return text if kind is str else any_value
+    return _opening(number, len(content)) + content
 
 
 def _key_value(key: str, value: Any) -> bytes:

@@ -5,14 +5,14 @@ Live spans and converted spans both come from here, which is why they agree.
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 import msgspec
 
 from shp_trace.core import attributes as names
-from shp_trace.otel.span import CLIENT, INTERNAL, Attributes, Event, Facts, Record, Span
+from shp_trace.otel.span import CLIENT, INTERNAL, Attributes, Blank, Event, Facts, Record, Span
 
 # With the other attributes of a tree, this stays under the 128 that an SDK keeps by default.
 MAX_LABEL_ATTRIBUTES = 64
@@ -56,6 +56,15 @@ SHAPES = {
 
 _ERROR_OUTCOMES = ("refused", "failed", "exhausted", "cancelled")
 _WITH_CONTENT = {type: row | names.CONTENT_FIELDS for type, row in names.FIELDS.items()}
+_EXAMINED = {
+    *(shape.subject for shape in SHAPES.values()),
+    *"shp.outcome shp.code shp.reason shp.error.code shp.labels shp.endpoint".split(),
+    *"shp.tool.policy shp.tool.result.code shp.tool.result.reason".split(),
+}
+# The fields that shape a span. Any other is only carried over.
+DECIDING = frozenset(
+    field for row in names.FIELDS.values() for field, name in row.items() if name in _EXAMINED
+)
 _RUN_ID, _TURN_ID, _TREE_ID, _PARENT_RUN_ID = names.ENVELOPE.values()
 
 
@@ -78,10 +87,7 @@ def to_span(records: Sequence[Record], facts: Facts, include_content: bool = Fal
         attributes["gen_ai.operation.name"] = shape.operation
     _copy_envelope(records[0], attributes)
     _copy_facts(facts, attributes)
-    for name in attributes.keys() & _FINISHERS.keys():
-        # A value of the wrong type stays as it was recorded.
-        with suppress(TypeError, ValueError, OverflowError):
-            _FINISHERS[name](attributes, name)
+    _finish(attributes)
     if shape is _CHAT:
         attributes.setdefault("gen_ai.provider.name", names.UNKNOWN_PROVIDER)
     error = None
@@ -156,49 +162,70 @@ def _failure(attributes: Attributes, events: Sequence[Event]) -> Any:
     return "_OTHER" if get("shp.tool.failed") or get("shp.decision.failed") else None
 
 
-def _to_double(attributes: Attributes, name: str) -> None:
-    attributes[name] = float(attributes[name])
+def _finish(attributes: Attributes) -> None:
+    """Give values the forms that the conventions ask for, and add what follows from them."""
+    stopped = attributes.get("shp.outcome", "completed") != "completed"
+    converters = _CONVERTERS_IF_STOPPED if stopped else _CONVERTERS
+    for name in attributes.keys() & converters.keys():
+        value, convert = attributes[name], converters[name]
+        attributes[name] = Blank(value.number, convert) if type(value) is Blank else convert(value)
+    if "shp.endpoint" in attributes:
+        attributes.update(_server(str(attributes["shp.endpoint"])))
+    if "shp.labels" in attributes:
+        attributes.update(_labels(str(attributes["shp.labels"])))
 
 
-def _to_singleton(attributes: Attributes, name: str) -> None:
-    attributes[name] = (str(attributes[name]),)
+def _to_double(value: Any) -> Any:
+    """Here and below, a value of the wrong type stays as it was recorded."""
+    try:
+        return float(value)
+    except (TypeError, ValueError, OverflowError):
+        return value
 
 
-def _to_list(attributes: Attributes, name: str) -> None:
-    attributes[name] = msgspec.json.decode(attributes[name], type=tuple[str, ...])
+def _to_singleton(value: Any) -> tuple[str]:
+    return (str(value),)
 
 
-def _add_labels(attributes: Attributes, name: str) -> None:
-    labels = msgspec.json.decode(attributes[name], type=dict[str, str])
-    for key in sorted(labels)[:MAX_LABEL_ATTRIBUTES]:
-        attributes[names.LABEL_PREFIX + key] = labels[key]
+def _to_list(value: Any) -> Any:
+    try:
+        return msgspec.json.decode(value, type=tuple[str, ...])
+    except (TypeError, ValueError):
+        return value
 
 
-def _add_server(attributes: Attributes, name: str) -> None:
-    attributes.update(_server(str(attributes[name])))
+def _to_messages(value: Any, role: str, **more: str) -> Any:
+    message = {"role": role, "parts": [{"type": "text", "content": value}], **more}
+    try:
+        return msgspec.json.encode([message]).decode()
+    except (TypeError, ValueError):
+        return value
+
+
+def _labels(text: str) -> Attributes:
+    with suppress(ValueError):
+        labels = msgspec.json.decode(text, type=dict[str, str])
+        return {names.LABEL_PREFIX + k: labels[k] for k in sorted(labels)[:MAX_LABEL_ATTRIBUTES]}
+    return {}
 
 
 @lru_cache(maxsize=256)
 def _server(endpoint: str) -> Attributes:
-    url = urlsplit(endpoint)
-    port = url.port or (443 if url.scheme == "https" else 80)
-    return {"server.address": url.hostname, "server.port": port} if url.hostname else {}
+    with suppress(ValueError):
+        url = urlsplit(endpoint)
+        port = url.port or (443 if url.scheme == "https" else 80)
+        if url.hostname:
+            return {"server.address": url.hostname, "server.port": port}
+    return {}
 
 
-def _to_messages(attributes: Attributes, name: str) -> None:
-    message = {"role": "user", "parts": [{"type": "text", "content": attributes[name]}]}
-    if name == "gen_ai.output.messages":
-        stopped = attributes.get("shp.outcome", "completed") != "completed"
-        message |= {"role": "assistant", "finish_reason": "error" if stopped else "stop"}
-    attributes[name] = msgspec.json.encode([message]).decode()
-
-
-_FINISHERS: dict[str, Callable[[Attributes, str], None]] = {
+_CONVERTERS: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(names.AMOUNTS, _to_double),
     **dict.fromkeys(names.SINGLETONS, _to_singleton),
     **dict.fromkeys(names.LISTS, _to_list),
-    "shp.labels": _add_labels,
-    "shp.endpoint": _add_server,
-    "gen_ai.input.messages": _to_messages,
-    "gen_ai.output.messages": _to_messages,
+    "gen_ai.input.messages": partial(_to_messages, role="user"),
+    "gen_ai.output.messages": partial(_to_messages, role="assistant", finish_reason="stop"),
+}
+_CONVERTERS_IF_STOPPED = _CONVERTERS | {
+    "gen_ai.output.messages": partial(_to_messages, role="assistant", finish_reason="error")
 }

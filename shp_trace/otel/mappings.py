@@ -17,6 +17,8 @@ class Mapping:
     """One way to turn records into spans."""
 
     to_span: Callable[[Sequence[Record], Facts, bool], Span]
+    deciding: frozenset[str]
+    """The fields whose values `to_span` looks at. One that is missed costs only speed."""
     scope: str
     version: str
     default_resource: Attributes
@@ -30,9 +32,12 @@ class Mapping:
 
 
 MAPPINGS = {
-    "genai": Mapping(genai.to_span, attributes.SCOPE, __version__, {"service.name": "shp-trace"}),
+    "genai": Mapping(
+        genai.to_span, genai.DECIDING, attributes.SCOPE, __version__, {"service.name": "shp-trace"}
+    ),
     "0.1": Mapping(
         shellpilot.to_span,
+        shellpilot.DECIDING,
         "ShellPilot",
         "0.1",
         {

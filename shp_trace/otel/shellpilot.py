@@ -23,6 +23,8 @@ _SPANS = {
     ]
     for type in types.split()
 }
+# The fields that shape a span. Any other is only carried over.
+DECIDING = frozenset({"reason", "message", "url"})
 
 
 def to_span(records: Sequence[Record], facts: Facts, include_content: bool = False) -> Span:

@@ -1,7 +1,7 @@
 """What goes into a mapping, and what comes out."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
 
 from msgspec import Struct
 
@@ -9,6 +9,26 @@ from msgspec import Struct
 INTERNAL, CLIENT = 1, 3
 
 Attributes = dict[str, Any]
+
+
+class ValueNeeded(Exception):
+    """A mapping looked at a `Blank`, so its result cannot serve for other spans."""
+
+
+class Blank:
+    """Stands in a record for any text but the empty one, or any number but zero.
+
+    A mapping that only moves it to an attribute has mapped every span that differs in that value.
+    `convert` is what is still to be done to the value.
+    """
+
+    def __init__(self, number: int, convert: Callable[[Any], Any] | None = None) -> None:
+        self.number, self.convert = number, convert
+
+    def _look(self, *_: object) -> NoReturn:
+        raise ValueNeeded
+
+    __eq__ = __hash__ = __repr__ = __float__ = _look
 
 
 class Ids(Struct, frozen=True, gc=False):

@@ -17,7 +17,7 @@ from shp_trace.core.workers import _ALONE_FIRST, mapped
 from shp_trace.engine import assembling, duck, pieces
 from shp_trace.engine.reading import Reading
 from shp_trace.engine.scope import Scope
-from shp_trace.export.spans import gathered_spans, pieces_of
+from shp_trace.export.spans import encoded_spans
 from shp_trace.export.writing import encoding_for, write_spans
 from shp_trace.otel.mappings import find_mapping
 from tests.support.streams import write_json_lines
@@ -101,15 +101,16 @@ def test_workers_read_traces_as_one_process_does(tmp_path, opened, monkeypatch):
 def test_a_span_is_never_cut_in_two_between_pieces(tmp_path, opened, monkeypatch):
     write(tmp_path / "run.jsonl", whole_trees(Trees(1), 600))
     model, mapping = opened(tmp_path), find_mapping("genai")
-    whole = list(gathered_spans(model))
-    assert len(list(pieces_of(model))) == 1
+    encoding = encoding_for(mapping, None, protobuf=True)
+    [whole] = [list(spans.each()) for spans in encoded_spans(model, mapping, encoding)]
     monkeypatch.setattr(duck, "BATCH_ROWS", 7)
-    assert len(list(pieces_of(model))) > 50
-    assert list(gathered_spans(model)) == whole
+    batches = list(encoded_spans(model, mapping, encoding))
+    assert len(batches) > 50
+    assert [span for spans in batches for span in spans.each()] == whole
 
-    def written(workers):
-        out, encoding = BytesIO(), encoding_for(mapping, None, protobuf=True)
-        return write_spans(model, mapping, encoding, out, workers=workers), out.getvalue()
+    def written(threads):
+        out = BytesIO()
+        return write_spans(model, mapping, encoding, out, threads=threads), out.getvalue()
 
     assert written(2) == written(1)
     assert written(2)[0] == len(whole)

@@ -67,3 +67,8 @@ def write_records(path, records):
 
 def write_trees(path, trees):
     return write_records(path, (r for number in range(trees) for r in tree_records(number)))
+
+
+def encoded(encoding, ids, span):
+    body = encoding.body(span)
+    return encoding.head(ids, span.start_ns, span.end_ns, len(body)) + body

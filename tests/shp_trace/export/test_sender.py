@@ -11,6 +11,7 @@ from shp_trace.export.settings import read_settings
 from shp_trace.otel.encoding import Protobuf
 from shp_trace.otel.span import Ids, Span
 from tests.support.receivers import BAD_DATA, DROP, THROTTLE, Act, dead_endpoint, grpc_receiver
+from tests.support.spans import encoded
 
 ENCODING = Protobuf({"service.name": "test"}, "test", "1")
 
@@ -29,7 +30,7 @@ def send(url, protocol, sizes, timeout_sec=60, headers=(), **options):
         )
         for number, size in enumerate(sizes, 1):
             span = Span("s", 1, 1, 2, {"padding": "x" * size})
-            sender.add(number, ENCODING.span(Ids("a" * 32, f"{number:016x}", ""), span))
+            sender.add(number, encoded(ENCODING, Ids("a" * 32, f"{number:016x}", ""), span))
         sender.flush()
     assert sender.delivery.delivered + sender.delivery.undelivered == len(sizes)
     return sender.delivery, waits, acknowledged

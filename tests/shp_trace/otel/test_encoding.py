@@ -5,6 +5,7 @@ import pytest
 from shp_trace.otel.encoding import Json, Protobuf
 from shp_trace.otel.span import Event, Ids, Span
 from tests.support.otlp import Seen, json_requests, plain, protobuf_requests, spans_of
+from tests.support.spans import encoded
 
 IDS = Ids("ab" * 16, "cd" * 8, "ef" * 8)
 
@@ -14,10 +15,10 @@ def round_trip(request):
     encoding = (Json if request.param == "json" else Protobuf)({"service.name": "é"}, "scope", "1")
 
     def encode_and_parse(*spans, ids=IDS):
-        encoded = [encoding.span(ids, span) for span in spans]
-        body = encoding.request(encoded)
-        assert len(body) <= encoding.overhead + sum(len(span) + 1 for span in encoded)
-        framed = encoding.frame(body)
+        each = [encoded(encoding, ids, span) for span in spans]
+        body = encoding.request(each)
+        assert len(body) <= encoding.overhead + sum(len(span) + 1 for span in each)
+        framed = body.join(encoding.around_request(len(body)))
         [parsed] = (
             json_requests(framed.decode()) if request.param == "json" else protobuf_requests(framed)
         )
