@@ -5,8 +5,10 @@ import io
 import json
 import re
 import zlib
+from contextlib import suppress
 from typing import Any, NamedTuple
 
+import msgspec
 from google.protobuf.json_format import ParseError
 from google.protobuf.message import DecodeError
 from opentelemetry.proto.logs.v1.logs_pb2 import LogsData
@@ -99,11 +101,17 @@ def from_protobuf(signal: Signal, body: bytes) -> Any:
     return message
 
 
+def _document_in(body: bytes) -> Any:
+    with suppress(ValueError):
+        return msgspec.json.decode(body)
+    if _SURROGATE.search(body):  # JavaScript cuts text between the halves of an emoji.
+        body = json.dumps(json.loads(body), ensure_ascii=False).encode(errors="replace")
+    return json.loads(body)
+
+
 def from_json(signal: Signal, body: bytes) -> Any:
     try:
-        if _SURROGATE.search(body):  # JavaScript cuts text between the halves of an emoji.
-            body = json.dumps(json.loads(body), ensure_ascii=False).encode(errors="replace")
-        document = json.loads(body)
+        document = _document_in(body)
         # Unknown keys are ignored, so any other object would pass for an empty request.
         camel = signal.message.DESCRIPTOR.fields_by_name[signal.resources].json_name
         if not document.keys() or document.keys() & {signal.resources, camel}:

@@ -139,6 +139,9 @@ def test_a_value_too_deep_to_read_back_is_refused(start):
 
 def test_json_gives_what_protobufs_own_parser_does():
     values = [{"intValue": "-7"}, {"doubleValue": "NaN"}, {"stringValue": ""}, {"boolValue": False}]
+    values += [{"doubleValue": 0.5}, {"doubleValue": 2}, {"stringValue": "😀" * 300}]
+    lists = [], [{"stringValue": "a"}, {"stringValue": ""}], [{"stringValue": "a"}, {"intValue": 1}]
+    values += [{"arrayValue": {}}, *({"arrayValue": {"values": each}} for each in lists)]
     document = documents("text")["traces"]
     for span in document["resourceSpans"][0]["scopeSpans"][0]["spans"]:
         span |= {"traceId": "q6ur" * 5 + "qw==", "spanId": "AAAAAAAAAAE=", "parentSpanId": ""}
