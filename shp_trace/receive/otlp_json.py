@@ -86,7 +86,7 @@ def _set_value(value: AnyValue, given: dict[str, Any]) -> None:
         ParseDict(given, value, ignore_unknown_fields=True)
 
 
-def _texts_in(array: Any) -> list[str]:
+def _texts_in(array: Any) -> list[Any]:
     """Give none unless it is a list of texts and nothing else."""
     try:
         texts = [item["stringValue"] if len(item) == 1 else None for item in array["values"]]
