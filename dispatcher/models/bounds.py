@@ -160,13 +160,26 @@ def _attached(name: str, text: str, beside: Json) -> Iterator[str | int]:
         yield f"inline {str(kind).partition(';')[0]}" if kind else name
 
 
-def _unbounded(fields: Json, model: str) -> Iterator[str]:
-    """Name what the provider does on its own account. Only tools known to be the client's pass."""
-    tools = fields.get("tools")
+def providers_tools(tools: Any) -> Iterator[str]:
+    """Name each tool that is not known to be the client's."""
     for tool in tools if isinstance(tools, list) else ():
         if isinstance(tool, dict) and (tool.get("type") or "name" not in tool):
-            kinds = [str(tool["type"])] if tool.get("type") else tool
-            yield from (f"the provider's tool {k}" for k in kinds if not _CLIENT_TOOL.fullmatch(k))
+            for kind in [str(tool["type"])] if tool.get("type") else tool:
+                if not (_CLIENT_TOOL.fullmatch(kind) or _is_set_to_client(tool)):
+                    yield f"the provider's tool {kind}"
+            yield from providers_tools(tool.get("tools"))
+
+
+def _is_set_to_client(tool: Json) -> bool:
+    """Either side can run these two."""
+    if tool.get("type") == "shell":
+        return bool(part(tool, "environment", "type") == "local")
+    return tool.get("type") == "tool_search" and tool.get("execution") == "client"
+
+
+def _unbounded(fields: Json, model: str) -> Iterator[str]:
+    """Name what the provider does on its own account."""
+    yield from providers_tools(fields.get("tools"))
     yield from (f"the provider's {n}" for n in _TOOL_FIELDS if fields.get(n) not in (None, []))
     if "compact" in str(fields.get("context_management")):
         yield "the provider's compaction"

@@ -6,7 +6,7 @@ from typing import Any
 
 from dispatcher.budget.calls import Bound, Receipt
 from dispatcher.models.api import AskedCall, Json, Response, part
-from dispatcher.models.bounds import bound_of, provider_of
+from dispatcher.models.bounds import bound_of, provider_of, providers_tools
 from dispatcher.models.receipts import read_reply
 from dispatcher.models.wire import (
     Answer,
@@ -46,10 +46,7 @@ class ResponsesWire:
     def bound(self, body: Json) -> Bound:
         model, tools = str(body.get("model")), _tools(body)
         bound = bound_of(body, model, self._provider)
-        unbounded = [*bound.unbounded]
-        if tools != objects(body.get("tools")):
-            kinds = [{"type": tool.get("type"), "name": ""} for tool in tools]
-            unbounded += bound_of({"tools": kinds}, model, self._provider).unbounded
+        unbounded = [*bound.unbounded, *providers_tools(tools)]
         if part(body, "prompt_cache_options", "ttl") == "12h":
             unbounded.append("12-hour cache writes")
         return replace(bound, unbounded=tuple(dict.fromkeys(unbounded)), tool_count=len(tools))

@@ -17,6 +17,9 @@ _TEXT = "input"  # The name given to arguments that are one text, and no object.
 _PATCHED = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+?)\s*$", re.MULTILINE)
 _SCRIPTED = re.compile(r"\btools\.(\w+)\(\s*")
 _FOLDERS = "workingDirectory workdir dir_path directory cwd"
+# OpenCode names an MCP tool SERVER_TOOL, with no mark. These only look like one.
+_OPENCODES_OWN = """apply_patch plan_enter plan_exit lsp_diagnostics lsp_hover list_mcp_resources
+    list_mcp_resource_templates read_mcp_resource""".split()
 
 
 def accesses_of(
@@ -33,6 +36,8 @@ def accesses_of(
         return (Access("mcp", tool.removeprefix("mcp__").replace("__", "/", 1)),)
     if program == "gemini" and tool.startswith("mcp_"):
         return (Access("mcp", tool.removeprefix("mcp_").replace("_", "/", 1)),)
+    if program == "opencode" and "_" in tool.strip("_") and tool not in _OPENCODES_OWN:
+        return (Access("mcp", tool.replace("_", "/", 1)),)
     table = PROGRAMS.get(program or "")
     finder = table.get(tool) if table else _COMMON.get(re.sub("[^a-z]", "", tool.lower()))
     return tuple(finder(_decoded(arguments), folder)) if finder else ()

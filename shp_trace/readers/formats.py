@@ -90,6 +90,10 @@ def _first_lines(path: str, head: bytes) -> Iterator[bytes]:
         while line := file.readline(left):
             left -= len(line)
             yield line
+        # One very long line must not hide a log.
+        while (rest := file.readline(_MOST_BYTES)) and not rest.endswith(b"\n"):
+            pass
+        yield from file.read(_MOST_BYTES).splitlines(keepends=True)
 
 
 def _refuse_wide_text(head: bytes, path: str, name: str) -> None:

@@ -91,8 +91,12 @@ def text_blocks(
     limit: int = MAX_LINE_BYTES,
     resume: Resume | None = None,
     size: int = 0,
+    skip: Callable[[int, str], None] | None = None,
 ) -> Iterator[tuple[int, bytes]]:
-    """Give blocks of lines with line feeds between them, each with the number of its first."""
+    """Give blocks of lines with line feeds between them, each with the number of its first.
+
+    A line over the limit is an error, unless there is `skip` to tell of it. It is then left empty.
+    """
     offset, number, begun = resume or (0, 1, b"")
     held, held_bytes, text = [begun], len(begun), None
     for chunk in chunks(path, name, offset, size):
@@ -103,9 +107,15 @@ def text_blocks(
         first, last = chunk.find(b"\n"), chunk.rfind(b"\n")
         held_bytes += len(chunk) if first < 0 else first
         if held_bytes > limit:
-            raise InputError(
-                f"{name}:{number}: this line is over {limit // 2**20} MiB, the limit for one line."
-            )
+            cause = f"this line is over {limit // 2**20} MiB, the limit for one line"
+            if not skip:
+                raise InputError(f"{name}:{number}: {cause}.")
+            if held:
+                skip(number, cause)
+            held = []
+            if first < 0:
+                continue
+            chunk, last = chunk[first:], last - first
         if first < 0:
             held.append(chunk)
             continue
@@ -144,15 +154,19 @@ def numbered_lines(
 
 def blocks_of(source: Source, out: Sink) -> Iterator[tuple[int, bytes]]:
     """Give a source's blocks of lines, while measuring it and reporting any damage."""
-    block = None
+
+    def skip(line: int, cause: str) -> None:
+        out.problem(Place(source.source_id, line), "long_line", cause, skipped=True)
+
+    block, resume = None, source.resume
     with source.being_read(out.wants("hashes")):
         try:
             for block in text_blocks(
-                source.path, source.file, source.seen, resume=source.resume, size=source.stored
+                source.path, source.file, source.seen, resume=resume, size=source.stored, skip=skip
             ):
                 yield block
         except DamagedFile:
-            begun = source.resume.line if source.resume else 1
+            begun = resume.line if resume else 1
             report_damage(source, block[0] + block[1].count(b"\n") + 1 if block else begun, out)
 
 

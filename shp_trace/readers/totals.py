@@ -4,10 +4,16 @@ from collections.abc import Sequence
 from decimal import Decimal
 from itertools import accumulate
 
-from shp_trace.readers.protocol import Call
+from shp_trace.readers.protocol import Call, Doubt
 
 SOURCE_TOTAL = "source_total"
 """The code of a doubt that a source states more than is found below it."""
+
+CUT_SHORT = Doubt(
+    "cut_short",
+    "at_least",
+    "An agent's log stops before work that its parent or its child shows. Read a whole copy of it.",
+)
 
 _NANO = 10**9
 

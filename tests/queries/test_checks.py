@@ -6,6 +6,7 @@ import shp_trace
 from dispatcher import ToolPolicy
 from shp_trace.core.writer import timestamp
 from shp_trace.engine import catalog
+from tests.mutation.__main__ import listed
 from tests.support.agents import write_prices
 from tests.support.streams import GRANTS, GUARDS, Stream, new_id, one_call, write_lines
 
@@ -390,6 +391,11 @@ def test_each_check(audited, tmp_path, check, severity, write, guilty):
 
 def test_no_check_lacks_a_scenario():
     assert {each.values[0] for each in SCENARIOS} == catalog.folder("checks").keys()
+
+
+def test_no_check_lacks_an_edit_in_the_mutation_test():
+    edited = {file for group in listed("edits") for file, *_ in group["changes"]}
+    assert {f"{check}.sql" for check in catalog.folder("checks")} - edited == set()
 
 
 def test_a_finding_never_repeats_the_secret(run, tmp_path):

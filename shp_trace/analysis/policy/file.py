@@ -26,6 +26,10 @@ CONFIG_KEYS = """api api_base api_key_env model prices events state folder proje
     include_content redact redact_env default_agent agents agents_folder projects functions
     mcp_servers""".split()
 GRANTS, CONFIG_GRANTS = ("models", "tools"), ("projects", "targets", "private_network")
+# Each takes a string whole, so that nothing in one is changed.
+_STRING = r'("(?:[^"\\\n]|\\.)*")'
+_COMMENT = re.compile(rf"{_STRING}|//[^\n]*|/\*(?s:.*?)\*/")
+_LAST_COMMA = re.compile(rf"{_STRING}|,(?=\s*[]}}])")
 
 
 class _Fault(Exception):
@@ -36,8 +40,8 @@ def load_policy(path: str | os.PathLike[str]) -> Policy:
     """Read and check a policy. An error names the file, the line and the nearest right spelling."""
     text = _text(path)
     try:
-        if text.lstrip().startswith("{"):
-            policy = _from_settings(json.loads(text), Path(path))
+        if text.lstrip().startswith(("{", "//", "/*")):
+            policy = _from_settings(_settings(text), Path(path))
         else:
             policy = _from_toml(tomllib.loads(text, parse_float=Decimal))
     except json.JSONDecodeError as error:
@@ -61,6 +65,13 @@ def _text(path: str | os.PathLike[str]) -> str:
         raise InputError(f"{path}: cannot read the policy: {error.strerror}.") from error
     except UnicodeDecodeError:
         raise InputError(f"{path}: not UTF-8 text. Save the policy as UTF-8.") from None
+
+
+def _settings(text: str) -> Mapping[str, Any]:
+    """Read JSON that may have comments and trailing commas. Its lines keep their numbers."""
+    for extra in _COMMENT, _LAST_COMMA:
+        text = extra.sub(lambda found: found[1] or " " + "\n" * found[0].count("\n"), text)
+    return _table({"the settings": json.loads(text)}, "the settings")
 
 
 def _line_of(word: str, text: str) -> str:

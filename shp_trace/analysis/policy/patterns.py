@@ -39,6 +39,8 @@ def pattern_of(rule: Rule, folder: str | None, caseless: bool) -> Pattern:
         found = _command(rule)
     elif rule.kind in ("Read", "Write"):
         found = _path(rule, folder)
+    elif rule.kind == "Mcp":
+        found = Pattern(rf"(?:{_glob(rule.pattern)}|{_glob(_cut_early(rule.pattern))})\z")
     else:
         found = Pattern(_glob(rule.pattern) + r"\z")
     caseless = rule.kind in ("Tool", "Mcp") or (caseless and rule.kind != "Url")
@@ -49,6 +51,13 @@ def pattern_of(rule: Rule, folder: str | None, caseless: bool) -> Pattern:
 
 def _glob(pattern: str) -> str:
     return _SURROGATES.sub("", globs.as_regex(pattern).removeprefix("(?s)"))
+
+
+def _cut_early(tool: str) -> str:
+    """OpenCode and Gemini CLI log SERVER_TOOL, which is read as if no server's name had a `_`."""
+    server, _, name = tool.partition("/")
+    first, cut, rest = re.sub("[. ]", "_", server).partition("_")
+    return f"{first}/{rest}_{name}" if cut else tool
 
 
 def _command(rule: Rule) -> Pattern:

@@ -62,14 +62,15 @@ class _Usage(Struct, gc=False):
     cost_in_usd_ticks: Annotated[int, Meta(ge=0, lt=10**18)] | None = None
 
 
-class _Action(Struct, gc=False):
+class _Typed(Struct, gc=False):
     type: str | None = None
 
 
 class _Item(Struct, gc=False):
     type: str | None = None
     status: str | None = None
-    action: _Action | str | None = None
+    action: _Typed | str | None = None
+    environment: _Typed | str | None = None
 
 
 class _Reply(Struct, gc=False):
@@ -133,12 +134,14 @@ def _add_reply(usage: Usage, reply: _Reply, also_billed: list[str]) -> None:
             continue
         if item.type == "web_search_call":
             # Opening a page, or finding text in it, is not billed as a search.
-            if not isinstance(item.action, _Action) or item.action.type in (None, "search"):
+            if not isinstance(item.action, _Typed) or item.action.type in (None, "search"):
                 usage.web_searches = (usage.web_searches or 0) + 1
         elif item.type == "file_search_call":
             usage.file_searches = (usage.file_searches or 0) + 1
         elif item.type in _UNCOUNTED:
             also_billed.append(item.type)
+        elif item.type == "shell_call" and item.environment not in (None, _Typed("local")):
+            also_billed.append(item.type)  # It ran in the provider's container.
     usage.also_billed = listed(also_billed)
 
 

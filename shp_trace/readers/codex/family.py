@@ -13,7 +13,7 @@ from shp_trace.readers.codex.titles import indexed_title
 from shp_trace.readers.decoding import text_at, value_at
 from shp_trace.readers.protocol import Agent, Call, Doubt, Sink
 from shp_trace.readers.refusals import refused_call
-from shp_trace.readers.totals import SOURCE_TOTAL
+from shp_trace.readers.totals import CUT_SHORT, SOURCE_TOTAL
 
 _GAP = Doubt(
     SOURCE_TOTAL,
@@ -53,6 +53,16 @@ class Family:
         self._responses: set[tuple[str, tuple[int, int]]] = set()
         self._marks: defaultdict[str, list[tuple[str, str | None]]] = defaultdict(list)
         self._told: set[tuple[object, ...]] = set()
+        self._heard_ns = dict(sorted(self._heard()))
+
+    def _heard(self) -> Iterator[tuple[str, int]]:
+        """Give threads with a time at which their kin show them at work."""
+        files = [file for files in self._threads.values() for file in files]
+        spawned = {child for file in files for child in file.spawns}
+        for file in files:
+            yield from file.completions.items()
+            if file.header.parent and file.header.id not in spawned:
+                yield file.header.parent, file.first.time_ns or 0
 
     def tell(self, out: Sink) -> None:
         # What a fork replays belongs to the first that has it, so the forked go before their forks.
@@ -61,7 +71,7 @@ class Family:
             top = self._threads.get(root, files)[0]
             out.conversation(root, top.first.time_ns or 0, bool(top.header.forked_from))
             has_calls = [self._tell_calls(file, out) for file in files]
-            out.agent(files[0].first, _agent(files, any(has_calls)))
+            out.agent(files[0].first, _agent(files, any(has_calls), self._heard_ns.get(id, 0)))
             for file in files:
                 self._tell_rest(file, out)
 
@@ -160,7 +170,7 @@ def _source(rollout: Rollout) -> str | None:
     return _forked_from(rollout) or rollout.header.parent
 
 
-def _agent(files: list[Rollout], has_calls: bool) -> Agent:
+def _agent(files: list[Rollout], has_calls: bool, heard_ns: int) -> Agent:
     header, latest = files[0].header, max(files, key=lambda file: file.last.time_ns or 0)
     agent = Agent(header.id, header.parent, header.name, child=bool(header.parent))
     agent.end, agent.prompt = latest.last, files[0].prompt
@@ -173,8 +183,11 @@ def _agent(files: list[Rollout], has_calls: bool) -> Agent:
         agent.name = header.name or "codex"
         agent.title = indexed_title(latest.source.path, header.id) or latest.title
     agent.grants = sorted(set().union(*(file.grants for file in files))) or None
+    is_open = latest.outcome == "unfinished" or not (latest.outcome or has_calls)
     if any(file.counts.has_gap for file in files):
         agent.doubt = _GAP
+    elif is_open and heard_ns > (latest.last.time_ns or 0):
+        agent.doubt = CUT_SHORT
     elif any(file.compacted_unseen for file in files):
         agent.doubt = _COMPACTED
     elif not has_calls and any(file.worked for file in files):

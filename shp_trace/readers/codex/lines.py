@@ -38,6 +38,7 @@ class Item(Struct, gc=False):
     agent_thread_id: str | None = None
     agent_path: str | None = None
     receiver_thread_ids: list[str] | None = None
+    agents_states: Any = None
     cwd: Any = None
     command: Raw = _NULL
     parsed_cmd: Raw = _NULL

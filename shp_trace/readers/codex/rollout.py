@@ -43,6 +43,8 @@ class Rollout:
         self.counts = Counts()
         self.tools = Tools(out) if out.wants("tools") else None
         self.spawns: dict[str, Spawn] = {}
+        self.completions: dict[str, int] = {}
+        """When it last heard that each child had completed."""
         self.failures: list[Failure] = []
         self.grants: set[str] = set()
         self.outcome: str | None = None
@@ -232,6 +234,11 @@ class Rollout:
         elif item.type == "CollabAgentToolCall" and item.tool == "spawn_agent":
             for child in item.receiver_thread_ids or ():
                 self._spawned(child)
+        elif item.type == "SubAgentActivity" and item.kind == "completed":
+            self.completions[item.agent_thread_id or ""] = self._place().time_ns or 0
+        elif item.type == "CollabAgentToolCall" and isinstance(item.agents_states, dict):
+            done = (id for id, state in item.agents_states.items() if text_at(state, "completed"))
+            self.completions |= dict.fromkeys(done, self._place().time_ns or 0)
         elif item.type == "UserMessage" and self.prompt is None:
             parts = value_of(item.content)
             self.prompt = text_at(parts[0], "text") if parts and isinstance(parts, list) else None

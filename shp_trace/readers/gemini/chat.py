@@ -63,6 +63,8 @@ class Chat:
         self.replies: dict[str, tuple[Place, Message]] = {}
         self.tools: dict[tuple[str, str], tuple[Place, ToolCall, Place]] = {}
         """By message and call: where it was asked for, its latest state, and where that is."""
+        self.has_answered = False
+        """Its latest message is a reply that asks for no tool."""
         self.errors: dict[str, tuple[Place, str]] = {}
         self.turned_down: dict[str | None, tuple[Place, str]] = {}
         """The errors that answered tool calls, some of which stay `scheduled`."""
@@ -92,10 +94,11 @@ class Chat:
         id = message.id or f"{self.header.session_id}:{message.timestamp}"
         if message.type == "user":
             self._add_input(message, at)
+            self.has_answered = False
         elif message.type == "error":
             self.errors[id] = at, text_of(value_of(message.content))
         elif message.type == "gemini":
-            known = self.replies.get(id)
+            known, self.has_answered = self.replies.get(id), not message.tool_calls
             if known is None or (message.tokens and message.tokens != known[1].tokens):
                 self.replies[id] = at, message
             for nth, call in enumerate(message.tool_calls or ()):

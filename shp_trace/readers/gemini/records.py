@@ -13,6 +13,7 @@ from shp_trace.readers.decoding import NO_TIME, text_at, value_at, value_of
 from shp_trace.readers.gemini.chat import Chat, Message, ToolCall, text_of
 from shp_trace.readers.protocol import Agent, Call, Place, Sink, ToolUse
 from shp_trace.readers.refusals import Denials, deny, refused_call
+from shp_trace.readers.totals import CUT_SHORT
 
 _MAIN = ""
 _SPAWNS = ("invoke_agent", "delegate_to_agent", "codebase_investigator", "cli_help", "generalist")
@@ -60,6 +61,8 @@ def tell(id: str, chats: list[Chat], out: Sink) -> None:
     for key in threads | spawns:
         agent, start = _agent(key, threads.get(key, []), spawns.get(key))
         agent.project = agent.folder = folder
+        if key == _MAIN and threads.keys() - spawns.keys() - {_MAIN}:
+            agent.doubt = CUT_SHORT  # It has a child that it does not ask for.
         out.agent(start, agent)
         if key in spawns and (refusal := _refusal(key, key, _response(spawns[key].call)[1])):
             out.call(spawns[key].end, refusal)
@@ -137,9 +140,16 @@ def _agent(key: str, files: list[Chat], spawn: _Spawn | None) -> tuple[Agent, Pl
     agent.name = text_at(value_of(spawn.call.args), "agent_name") or spawn.call.name
     agent.outcome = _outcome(spawn.call)
     agent.end = spawn.end if agent.outcome else None
-    if files and agent.outcome and not any(chat.replies for chat in files):
+    if files and agent.outcome == "completed" and not any(map(_is_whole, files)):
+        agent.doubt = CUT_SHORT
+    elif files and agent.outcome and not any(chat.replies for chat in files):
         agent.cost_usd = 0
     return agent, spawn.start
+
+
+def _is_whole(child: Chat) -> bool:
+    tools = (call.name for _, call, _ in child.tools.values())
+    return child.has_answered or "complete_task" in tools
 
 
 def _outcome(call: ToolCall) -> str | None:

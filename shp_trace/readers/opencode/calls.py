@@ -39,12 +39,12 @@ _KNOWN = {"": fields_of(_Tokens), "cache": fields_of(_Cache)}
 
 
 def calls_in(id: str, thread: Thread, out: Sink) -> Iterator[tuple[Place, Call]]:
-    for turn in thread.turns:
-        if turn.message.role == "assistant":
-            place = at(turn.place, _answered_ms(turn))
-            for call in _calls(id, turn, place, out):
-                call.secondary, call.instrumentation = thread.is_copy(turn), "opencode"
-                yield place, call
+    replies = [turn for turn in thread.turns if turn.message.role == "assistant"]
+    for turn in replies:
+        place = at(turn.place, _answered_ms(turn))
+        for call in _calls(id, turn, place, out, is_latest=turn is replies[-1]):
+            call.secondary, call.instrumentation = thread.is_copy(turn), "opencode"
+            yield place, call
 
 
 def _answered_ms(turn: Turn) -> float | None:
@@ -61,7 +61,7 @@ def doubt_of(thread: Thread, calls: list[Call]) -> Doubt | None:
     return _MORE if sent > found_sent or session.tokens_output > found_got else None
 
 
-def _calls(id: str, turn: Turn, place: Place, out: Sink) -> Iterator[Call]:
+def _calls(id: str, turn: Turn, place: Place, out: Sink, *, is_latest: bool) -> Iterator[Call]:
     message = turn.message
     # A message of several steps has the tokens of its last alone.
     steps = [(part.tokens, part.cost) for _, _, part in turn.parts if part.type == "step-finish"]
@@ -89,7 +89,7 @@ def _calls(id: str, turn: Turn, place: Place, out: Sink) -> Iterator[Call]:
         call = refused_call(f"{turn.id}:refused", id, message.model, status, said)
         call.request_id = copy_key
         yield call
-    elif began > counted and (message.time.completed or message.error):
+    elif began > counted and (message.time.completed or message.error or not is_latest):
         yield Call(f"{turn.id}:uncounted", id, message.model, unknown, request_id=copy_key)
 
 

@@ -1,6 +1,7 @@
 """Tells a Sink of one conversation's agents, model calls and tool calls."""
 
 import json
+import math
 import re
 from collections.abc import Iterator
 
@@ -10,6 +11,7 @@ from shp_trace.readers.opencode.calls import calls_in, doubt_of
 from shp_trace.readers.opencode.rows import Metadata, Part, State, Thread, Turn, at
 from shp_trace.readers.protocol import Agent, Place, Sink, ToolUse
 from shp_trace.readers.refusals import Denials, deny
+from shp_trace.readers.totals import CUT_SHORT
 
 _DENIALS = Denials(
     "Error: ",
@@ -85,6 +87,15 @@ def _end_child(agent: Agent, thread: Thread, spawn: State | None) -> None:
         agent.outcome = "completed"
     else:
         agent.end = None
+        if spawn and status == "completed" and not _goes_on(thread, spawn):
+            agent.doubt = agent.doubt or CUT_SHORT
+
+
+def _goes_on(thread: Thread, spawn: State) -> bool:
+    """A child may be left to work in the background, or be taken up again."""
+    began = (turn.message.time.created or 0 for turn in thread.turns)
+    is_apart = bool(spawn.metadata and spawn.metadata.background)
+    return is_apart or max(began, default=0) > (spawn.time.end or math.inf)
 
 
 def _tell_tools(id: str, thread: Thread, turn: Turn, out: Sink) -> None:

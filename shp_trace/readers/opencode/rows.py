@@ -22,6 +22,7 @@ class Times(Struct, gc=False):
 class Metadata(Struct, rename="camel", gc=False):
     session_id: Any = None
     exit: Any = None
+    background: Any = None
 
 
 class State(Struct, gc=False):

@@ -99,7 +99,10 @@ def test_what_cannot_be_bounded_is_named_or_with_strict_refused(gateway, provide
     with gateway("--strict") as program:
         assert "--strict" in program.post(tools=tools).text
         assert program.post().is_success
-    assert len(provider.seen) == 2
+        search = {"type": "tool_search"}
+        assert "--strict" in program.post("responses", tools=[search]).text
+        assert program.post("responses", tools=[search | {"execution": "client"}]).is_success
+    assert len(provider.seen) == 3
 
 
 def test_embeddings_are_metered(gateway, provider, records):

@@ -147,3 +147,26 @@ def test_tools_that_travel_in_the_input_are_offered_and_bounded_too():
     body = {"input": [{"type": "additional_tools", "tools": [space, {"type": "web_search"}]}]}
     assert list(RESPONSES.offered(body)) == ["spawn", "web_search"]
     assert RESPONSES.bound(body).unbounded == ("the provider's tool web_search",)
+
+
+@pytest.mark.parametrize(
+    ("tool", "is_the_clients"),
+    [
+        ({"type": "tool_search", "execution": "client"}, True),
+        ({"type": "tool_search", "execution": "server"}, False),
+        ({"type": "tool_search"}, False),
+        ({"type": "shell", "environment": {"type": "local"}}, True),
+        ({"type": "shell", "environment": {"type": "container_auto"}}, False),
+        ({"type": "shell", "environment": "local"}, False),
+        ({"type": "shell"}, False),
+        ({"type": "web_search", "execution": "client"}, False),
+    ],
+)
+def test_a_tool_that_either_side_can_run_is_bounded_if_the_client_runs_it(tool, is_the_clients):
+    named = () if is_the_clients else (f"the provider's tool {tool['type']}",)
+    for body in (
+        {"tools": [tool]},
+        {"tools": [{"type": "namespace", "name": "team", "tools": [tool]}]},
+        {"input": [{"type": "additional_tools", "tools": [tool]}]},
+    ):
+        assert RESPONSES.bound(body).unbounded == named

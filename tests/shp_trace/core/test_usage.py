@@ -197,3 +197,12 @@ def test_anthropic_s_second_figures_are_checks_on_its_first():
     assert anthropic_usage(raw | lives).usage.cache_write_1h_tokens == 9
     steps = [step("message", 100, 8), step("message", 100, 10)]
     assert anthropic_usage(raw | {"iterations": steps}).unknown == ("iterations.message",)
+
+
+@pytest.mark.parametrize(
+    ("environment", "billed"),
+    [({"type": "container_reference"}, "shell_call"), ({"type": "local"}, None), (None, None)],
+)
+def test_a_shell_in_the_providers_container_is_billed_too(environment, billed):
+    reply = {"output": [{"type": "shell_call", "environment": environment}]}
+    assert openai_usage({"input_tokens": 1}, "openai", reply).usage.also_billed == billed

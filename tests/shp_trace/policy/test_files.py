@@ -36,7 +36,8 @@ from tests.support.transcripts import PRICES
         ("deny = [Shell(a)]", ": not valid TOML.*line 1"),
         ('{"permissions": {\n"denny": []}}', ":2: .*Did you mean permissions.deny?"),
         ('{\n"permission": {}}', ":2: .*no 'permissions'. It has 'permission'"),
-        ('{"permissions": {\n"deny": ["a",]}}', ":2: not valid JSON"),
+        ('{"permissions": { /* Two\nlines. */\n"deny": ["a" "b"]}}', ":3: not valid JSON"),
+        ("// A list.\n[]", ": the settings must be a table"),
         pytest.param("#" * 2**21, ": a policy may hold", id="too long"),
     ],
 )
@@ -140,3 +141,15 @@ def test_the_drafts_of_real_logs_pass_them(run, samples, demo, tmp_path):
     assert load_config(path).hash
     found = json.loads(run("audit", *inputs, "--policy", path, "--format=json", status=1).stdout)
     assert [f["check"] for f in found if f["severity"] == "violation"] == ["wider_child"]
+
+
+def test_settings_may_have_comments_and_trailing_commas(tmp_path):
+    (path := tmp_path / "settings.json").write_text(
+        """// Ours, "as agreed".
+        {"permissions": {"deny": [
+            "Read(a,]/**)", /* "Bash(ls)", */ "Read(*/b/**)",
+            "Read(//etc/**)", // The system's.
+        ],},}"""
+    )
+    denied = [str(rule) for rule in load_policy(path).rules if rule.deny]
+    assert denied == ["!Read(a,]/**)", "!Read(*/b/**)", "!Read(/etc/**)"]

@@ -154,3 +154,32 @@ def test_a_first_line_that_was_half_written_casts_no_lasting_doubt(tmp_path, run
         path.write_bytes(content)
         run("ingest", path.parent, "--store", tmp_path / "store", "--prices", prices)
     assert read(tmp_path / "store").total == (2, 300, 2, "exact")
+
+
+@pytest.mark.parametrize("multi_agent", ["v1", "v2"])
+@pytest.mark.parametrize("lines", [1, 4])
+def test_a_child_that_completed_and_whose_log_stops_short_is_a_lower_bound(
+    tmp_path, read, multi_agent, lines
+):
+    top = Rollout().turn().call(1000, 10)
+    child = Rollout(1, parent=top).turn().call(200, 20).call(300, 30).end()
+    items = {
+        "v1": {"type": "CollabAgentToolCall", "agents_states": {child.id: {"completed": "Done."}}},
+        "v2": {"type": "SubAgentActivity", "kind": "completed", "agent_thread_id": child.id},
+    }
+    top.spawn(child).now = child.now
+    top.event("item_completed", item=items[multi_agent]).end().write(tmp_path)
+    whole, child.lines = child.lines, child.lines[:lines]
+    child.write(tmp_path)
+    assert read(tmp_path).total[3] == "at_least"
+    child.lines, child.now = whole, top.now
+    child.turn().write(tmp_path, "archived_sessions")  # It has been given more to do.
+    assert read(tmp_path).total == (3, 1500, 60, "exact")
+
+
+def test_a_parent_whose_log_stops_before_it_spawned_a_child_is_a_lower_bound(tmp_path, read):
+    top = Rollout().turn().call(1000, 10)
+    write(tmp_path, top, child := Rollout(1, parent=top).turn().call(200, 20).end())
+    assert read(tmp_path).total == (2, 1200, 30, "at_least")
+    top.spawn(child).write(tmp_path)
+    assert read(tmp_path).total == (2, 1200, 30, "exact")

@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from tests.support.agent_logs import Chat
 
 
@@ -56,3 +58,23 @@ def test_an_older_chat_is_one_document_and_its_resumed_copy_adds_nothing(tmp_pat
 def test_a_reply_with_no_tokens_is_not_free(tmp_path, read):
     chat = Chat("top").call(100, 1).add("gemini", content="More.", model="test-model")
     assert read(chat.write(tmp_path)).total == (2, 100, 1, "at_least")
+
+
+@pytest.mark.parametrize("lines", [1, 2, 5, 6])
+def test_a_child_that_completed_and_whose_log_stops_short_is_a_lower_bound(tmp_path, read, lines):
+    top = Chat("top")
+    child = Chat("child", 1, top).call(20, 2).tool("glob", {}, {"output": "a"})
+    child.add("user", content=[]).call(30, 3).tool("complete_task", {}, {"output": "Done."})
+    top.call(1, 1).spawn(child).write(tmp_path)
+    whole, child.lines = child.lines, child.lines[:lines]
+    child.write(tmp_path)
+    assert read(tmp_path).total[3] == "at_least"
+    child.lines = whole
+    child.write(tmp_path / "copy")
+    assert read(tmp_path).total == (3, 51, 6, "exact")
+
+
+def test_a_parent_whose_log_stops_before_it_spawned_a_child_is_a_lower_bound(tmp_path, read):
+    top = Chat("top").call(1, 1)
+    top.write(tmp_path), Chat("child", 1, top).call(20, 2).write(tmp_path)
+    assert read(tmp_path).total == (2, 21, 3, "at_least")

@@ -80,3 +80,24 @@ def test_it_is_left_as_it_was_and_its_credentials_cannot_be_read(db, read):
     with pytest.raises(sqlite3.DatabaseError, match="prohibited"):
         opened.execute("SELECT value FROM credential")
     opened.close()
+
+
+@pytest.mark.parametrize(
+    ("ended_ms", "more", "certainty"),
+    [(9000, {}, "at_least"), (0, {}, "exact"), (9000, {"background": True}, "exact")],
+)
+def test_a_child_that_completed_and_whose_rows_stop_short_is_a_lower_bound(
+    db, read, ended_ms, more, certainty
+):
+    state = {"metadata": {"sessionId": "child"} | more, "time": {"end": db.now + ended_ms}}
+    db.call(db.session("top"), 100, 1, tool_part("task", {}, **state))
+    db.call(db.session("child", "top"), 20, 2, finish=None, time={"created": db.now + 1000})
+    assert read(db.path).total == (2, 120, 3, certainty)
+
+
+def test_a_call_that_a_crash_cut_off_is_not_free(db, read):
+    db.call(db.session("top"), 100, 1)
+    db.call("top", 0, 0, {"type": "step-start"}, finish=None, time={"created": db.now + 1000})
+    assert read(db.path).total == (1, 100, 1, "exact")  # It may be under way.
+    db.call("top", 200, 2)
+    assert read(db.path).total == (3, 300, 3, "at_least")

@@ -201,3 +201,22 @@ def test_a_spoiled_database_gives_an_answer_or_a_clear_error(tmp_path):
         at = rng.randrange(len(whole))
         db.path.write_bytes(whole[:at] + rng.randbytes(40) + whole[at + 40 :])
         _read_all(db.path, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("policy", "forbidden"),
+    [
+        ('deny = ["Mcp(github/delete_*)", "Mcp(my_shop)"]', 4),
+        ('allow = ["Mcp(github)", "Mcp(my_shop/buy)"]', 0),
+        ('allow = ["Mcp(github/get_issue)"]', 4),
+    ],
+)
+def test_mcp_rules_judge_tools_that_are_named_server_and_tool(tmp_path, read, policy, forbidden):
+    db, chat = Sessions(tmp_path / "opencode.db"), Chat("top")
+    db.call(db.session("top"), 1, 1, tool_part("plan_exit", {}))
+    for name in "github_delete_repo", "github_get_issue", "my_shop_buy":
+        db.call("top", 1, 1, tool_part(name, {}))
+        chat.call(1, 1).tool(f"mcp_{name}", {}, {"output": ""})
+    (path := tmp_path / "policy.toml").write_text(policy)
+    found = read(db.close(), chat.write(tmp_path)).analysis.audit(policy=path)[0].to_pylist()
+    assert [f["severity"] for f in found] == ["violation"] * forbidden
