@@ -7,14 +7,18 @@ the commonest values are set here, and it gets the rest.
 import re
 from functools import cache, lru_cache
 from math import isfinite
+from types import GenericAlias
 from typing import Any
 
 from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.json_format import ParseDict
+from msgspec import Raw, Struct, defstruct
+from msgspec.json import decode
+from msgspec.structs import asdict
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 
 _ID_DIGITS = {"trace_id": 32, "span_id": 16, "parent_span_id": 16}
-_SHORT = 256  # Characters. A longer attribute seldom comes twice.
+_SHORT = 512  # Bytes. A longer attribute seldom comes twice.
 _HEX = re.compile("[0-9a-fA-F]*")
 _TEXT = FieldDescriptor.TYPE_STRING
 _INTEGERS = (FieldDescriptor.TYPE_FIXED64, FieldDescriptor.TYPE_FIXED32, FieldDescriptor.TYPE_ENUM)
@@ -23,9 +27,21 @@ _NESTED = set(
 )
 
 
-def fill(message: Any, given: dict[str, Any]) -> None:
+@cache
+def outline_of(descriptor: Any) -> type[Struct]:
+    """Give the type of a message with only the standard's keys, which leaves attributes as JSON."""
+    fields = []
+    for field in descriptor.fields:
+        kind: Any = list[Raw] if field.name == "attributes" else Any
+        if field.name in _NESTED:
+            kind = GenericAlias(list, outline_of(field.message_type))
+        fields.append((field.json_name, kind, None))
+    return defstruct(descriptor.name, fields, forbid_unknown_fields=True, gc=False)
+
+
+def fill(message: Any, given: dict[str, Any] | Struct) -> None:
     fields, rest = _fields(message.DESCRIPTOR), {}
-    for key, value in given.items():
+    for key, value in (asdict(given) if isinstance(given, Struct) else given).items():
         if value is None or key not in fields:
             continue
         name, type = fields[key]
@@ -38,7 +54,8 @@ def fill(message: Any, given: dict[str, Any]) -> None:
         elif name == "attributes":
             # ShellPilot writes a list of one as that one.
             pairs = [value] if isinstance(value, dict) else value
-            message.attributes.extend(map(_attribute, pairs))
+            convert: Any = _written if isinstance(given, Struct) else _attribute
+            message.attributes.extend(map(convert, pairs))
         elif name in _NESTED:
             for item in value:
                 fill(getattr(message, name).add(), item)
@@ -56,17 +73,18 @@ def _fields(descriptor: Any) -> dict[str, tuple[str, int]]:
     return {key: (f.name, f.type) for f in descriptor.fields for key in (f.name, f.json_name)}
 
 
-def _attribute(given: dict[str, Any]) -> bytes:
-    key, value = given.get("key") or "", given.get("value") or {}
-    if type(text := value.get("stringValue")) is str and len(key) + len(text) < _SHORT:
-        return _short_text(key, text)
-    _set_value((pair := KeyValue(key=key)).value, value)
-    return pair.SerializeToString()
+def _written(raw: Raw) -> bytes:
+    return _short(bytes(raw)) if len(raw) < _SHORT else _attribute(decode(raw))
 
 
 @lru_cache(4096)
-def _short_text(key: str, text: str) -> bytes:
-    (pair := KeyValue(key=key)).value.string_value = text
+def _short(text: bytes) -> bytes:
+    return _attribute(decode(text))
+
+
+def _attribute(given: dict[str, Any]) -> bytes:
+    pair = KeyValue(key=given.get("key") or "")
+    _set_value(pair.value, given.get("value") or {})
     return pair.SerializeToString()
 
 

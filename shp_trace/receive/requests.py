@@ -15,11 +15,12 @@ from opentelemetry.proto.logs.v1.logs_pb2 import LogsData
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
 from shp_trace.core.errors import ShpTraceError
-from shp_trace.receive.otlp_json import fill
+from shp_trace.receive.otlp_json import fill, outline_of
 from shp_trace.receive.shallow import shallow
 
 MAX_BODY_BYTES = 64 * 2**20  # What OTLP advises, and the most that the Python SDK sends.
 
+_MISSHAPEN = (ParseError, ValueError, AttributeError, TypeError, OverflowError, RecursionError)
 _SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
 
 
@@ -101,17 +102,15 @@ def from_protobuf(signal: Signal, body: bytes) -> Any:
     return message
 
 
-def _document_in(body: bytes) -> Any:
-    with suppress(ValueError):
-        return msgspec.json.decode(body)
-    if _SURROGATE.search(body):  # JavaScript cuts text between the halves of an emoji.
-        body = json.dumps(json.loads(body), ensure_ascii=False).encode(errors="replace")
-    return json.loads(body)
-
-
 def from_json(signal: Signal, body: bytes) -> Any:
+    with suppress(*_MISSHAPEN):
+        outline = msgspec.json.decode(body, type=outline_of(signal.message.DESCRIPTOR))
+        fill(message := signal.message(), outline)
+        return message
     try:
-        document = _document_in(body)
+        if _SURROGATE.search(body):  # JavaScript cuts text between the halves of an emoji.
+            body = json.dumps(json.loads(body), ensure_ascii=False).encode(errors="replace")
+        document = json.loads(body)
         # Unknown keys are ignored, so any other object would pass for an empty request.
         camel = signal.message.DESCRIPTOR.fields_by_name[signal.resources].json_name
         if not document.keys() or document.keys() & {signal.resources, camel}:
@@ -119,6 +118,6 @@ def from_json(signal: Signal, body: bytes) -> Any:
             return message
     except json.JSONDecodeError as error:
         raise Refused(400, f"The body is not JSON, at line {error.lineno}.") from None
-    except (ParseError, ValueError, AttributeError, TypeError, OverflowError, RecursionError):
+    except _MISSHAPEN:
         pass
     raise Refused(400, f"The body is not OTLP {signal.name} in JSON.")

@@ -137,7 +137,8 @@ def test_a_value_too_deep_to_read_back_is_refused(start):
     assert len(list(written(receiver.folder))) == 1
 
 
-def test_json_gives_what_protobufs_own_parser_does():
+@pytest.mark.parametrize("odd", [{}, {"dropped_links_count": 2, "new": None}])
+def test_json_gives_what_protobufs_own_parser_does(odd):
     values = [{"intValue": "-7"}, {"doubleValue": "NaN"}, {"stringValue": ""}, {"boolValue": False}]
     values += [{"doubleValue": 0.5}, {"doubleValue": 2}, {"stringValue": "😀" * 300}]
     lists = [], [{"stringValue": "a"}, {"stringValue": ""}], [{"stringValue": "a"}, {"intValue": 1}]
@@ -145,7 +146,7 @@ def test_json_gives_what_protobufs_own_parser_does():
     document = documents("text")["traces"]
     for span in document["resourceSpans"][0]["scopeSpans"][0]["spans"]:
         span |= {"traceId": "q6ur" * 5 + "qw==", "spanId": "AAAAAAAAAAE=", "parentSpanId": ""}
-        span |= {"kind": "SPAN_KIND_CLIENT", "flags": 256, "dropped_links_count": 2, "new": None}
+        span |= {"kind": "SPAN_KIND_CLIENT", "flags": 256} | odd
         span["attributes"] += [{"key": "k", "value": each} for each in values]
     ours = from_json(TRACES, json.dumps(document).encode()).SerializeToString()
     assert ours == ParseDict(document, TracesData(), True).SerializeToString()
