@@ -97,11 +97,12 @@ def _open_logs(
     with worded(), shared_workers(), ThreadPoolExecutor(1) as meanwhile:
         inputs = find_logs(names, scratch, reading, carried)
         for_workers = sum(s.stored for s in inputs.sources if s.format != StreamReader.format)
-        if reading.workers > 1 and for_workers > _LARGE_BYTES:
+        if is_large := reading.workers > 1 and for_workers > _LARGE_BYTES:
             start_workers(reading.workers)
-            meanwhile.submit(prices.load_list)
         db = stack.enter_context(connect(scratch, reading.memory_limit))
         model = Model(DuckEngine(db), scope, prices, reading.titles)
+        if is_large:
+            meanwhile.submit(prices.load_list)
         loader = read_logs(db, inputs.sources, reading)
         loader.finish(inputs.sources)
         loader.add_unread(inputs.unread)

@@ -18,7 +18,8 @@ Piece = list[list[Source]]
 class Done(NamedTuple):
     batches: list[tuple[str, pa.RecordBatch]]
     passed: Counter[str]
-    sources: list[Source]
+    measures: list[tuple[int, int, int, str | None]]
+    """Each source's id, size, lines and hash, since a worker has only a copy of it."""
 
 
 def pieces_of(sources: Iterable[Source]) -> Iterator[Piece]:
@@ -43,4 +44,5 @@ def read_piece(wanted: frozenset[Part], piece: Piece) -> Done:
     for group in piece:
         WHOLE[group[0].format].read(group, sink)
     sink.flush()
-    return Done(batches, sink.passed, [source for group in piece for source in group])
+    measures = [(s.source_id, s.size, s.lines, s.sha256) for group in piece for s in group]
+    return Done(batches, sink.passed, measures)

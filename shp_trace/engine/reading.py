@@ -136,10 +136,10 @@ def assemble_parts(db: duckdb.DuckDBPyConnection, table: str, reading: Reading) 
 def _read_in_workers(sources: list[Source], loader: Loader, reading: Reading) -> None:
     by_id = {source.source_id: source for source in sources}
     for done in mapped(partial(read_piece, reading.wanted), pieces_of(sources), reading.workers):
-        for copy in done.sources:  # A worker has its own.
-            source = by_id[copy.source_id]
-            source.size, source.lines, source.sha256 = copy.size, copy.lines, copy.sha256
-            reading.progress.advance(source.size)
+        for id, size, lines, sha256 in done.measures:
+            source = by_id[id]
+            source.size, source.lines, source.sha256 = size, lines, sha256
+        reading.progress.advance(sum(size for _, size, _, _ in done.measures))
         loader.passed += done.passed
         for kind, batch in done.batches:
             loader.add(kind, batch)

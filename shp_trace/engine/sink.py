@@ -309,7 +309,8 @@ class ArrowSink:
 
 def _hash(at: Place) -> str | None:
     if at.line_hash is None and at.text is not None:
-        at.line_hash = sha256(at.text).hexdigest()
+        line, _, more = at.text.partition(b"\n")  # One line is hashed without its line feed.
+        at.line_hash = sha256(at.text if more else line).hexdigest()
     return at.line_hash
 
 

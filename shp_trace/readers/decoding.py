@@ -1,7 +1,7 @@
 """Turns a line of JSON into a value or a typed record, or says what is wrong with it."""
 
 import json
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -11,6 +11,7 @@ Record = TypeVar("Record")
 NO_TIME = "the timestamp is missing or not ISO 8601; the record is kept with no time"
 _LAST_NS = 2**63 - 1
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
 _from_iso = datetime.fromisoformat
 
 
@@ -75,8 +76,9 @@ def value_at(value: Any, *keys: str) -> Any:
 
 def text_at(value: Any, *keys: str) -> str | None:
     """Give the text at these keys, unless it is empty or something else."""
-    found = value_at(value, *keys)
-    return found if found and type(found) is str else None
+    for key in keys:
+        value = value.get(key) if type(value) is dict else None
+    return value if value and type(value) is str else None
 
 
 def encode(value: Any) -> bytes:
@@ -93,8 +95,7 @@ def time_ns(timestamp: Any) -> int | None:
         time = _from_iso(timestamp)
     except (TypeError, ValueError):
         return None
-    since = (time if time.tzinfo else time.replace(tzinfo=UTC)) - _EPOCH
-    ns = (since.days * 86_400 + since.seconds) * 10**9 + since.microseconds * 1000
+    ns = ((time if time.tzinfo else time.replace(tzinfo=UTC)) - _EPOCH) // _MICROSECOND * 1000
     return ns if 0 <= ns <= _LAST_NS else None
 
 

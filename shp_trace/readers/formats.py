@@ -18,10 +18,10 @@ _NOT_TEXT = re.compile(rb"[\x00-\x08\x0e-\x1a]")
 _OPEN_LINE = re.compile(rb"[^\n]*[^}\s][ \t\r]*\n")
 
 
-def recognise(path: str, name: str) -> Found:
+def recognise(path: str, name: str, size: int) -> Found:
     """Give a file's format with its reader's claim, or None if it is no log."""
     try:
-        head = head_of(path, _HEAD_BYTES)
+        head = head_of(path, _HEAD_BYTES, size)
         if head[:2] in (b"\xff\xfe", b"\xfe\xff") or b"\0\0" in (head[0:4:2], head[1:4:2]):
             _refuse_wide_text(head, path, name)
         found = None if head.startswith(b"{") else _binary(head, path)

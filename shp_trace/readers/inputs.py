@@ -8,7 +8,7 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import chain, islice
+from itertools import chain, islice, repeat
 from operator import attrgetter
 from pathlib import Path
 from typing import cast
@@ -75,7 +75,7 @@ def find_inputs(
                 raise found
             if found and found[0] in formats:
                 format, claim = found
-                kin += [(claim.group or "", other) for other in claim.kin]
+                kin += zip(repeat(claim.group or ""), claim.kin)
                 source = Source(path, shown, format, claim.group, stored=size)
                 inputs.sources += _sources(source, scratch)
             elif not (found or shown.endswith(_OWN_FILES)):
@@ -102,7 +102,7 @@ def _look_at(files: list[File]) -> list[Look]:
             continue  # Its program has renamed it since the folder was listed.
         if status.st_size:
             try:
-                found: Found | InputError = recognise(path, shown)
+                found: Found | InputError = recognise(path, shown, status.st_size)
             except InputError as error:
                 found = error
             looks.append((file, shown, (status.st_dev, status.st_ino), status.st_size, found))

@@ -4,8 +4,8 @@ import gzip
 import io
 import os
 import zlib
-from collections.abc import Callable, Iterator
-from itertools import count, repeat
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, count, repeat
 from pathlib import Path
 from typing import BinaryIO, cast
 
@@ -16,6 +16,7 @@ from shp_trace.readers.protocol import Place, Resume, Sink, Source
 MAX_LINE_BYTES = 64 * 2**20
 BOM = b"\xef\xbb\xbf"
 _CHUNK_BYTES = 2**20
+_FOR_READING = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 _GZIP, _ZSTD = _PACKED = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
 
 
@@ -38,24 +39,30 @@ def open_bytes(path: str | Path) -> BinaryIO:
     return cast(BinaryIO, gzip.open(path)) if magic.startswith(_GZIP) else open_zstd(Path(path))
 
 
-def head_of(path: str, size: int) -> bytes:
-    """Give the first bytes of a file's content."""
-    head = _plain_head(path, size)
-    if head is not None:
+def head_of(path: str, size: int, stored: int) -> bytes:
+    """Give the first bytes of the content of a file of `stored` bytes."""
+    head = _first_bytes(path, size)
+    if len(head) == min(size, stored) and not head.startswith(_PACKED):
         return head
     with open_bytes(path) as file:
         return file.read(size)
 
 
-def _plain_head(path: str | Path, size: int) -> bytes | None:
-    """Read a file that is not compressed with no file object, which costs more than a small log."""
-    file = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
+def _first_bytes(path: str | Path, size: int) -> bytes:
+    """A file object costs more than reading a small log. This may give less than there is."""
+    file = os.open(path, _FOR_READING)
     try:
-        head = os.read(file, size)
-        is_all = len(head) == size or not os.read(file, 1)
-        return head if is_all and not head.startswith(_PACKED) else None
+        return os.read(file, size)
     finally:
         os.close(file)
+
+
+def _small_file(path: str | Path, size: int) -> bytes | None:
+    """Read a small file at once, unless it is compressed or has another size by now."""
+    if size >= _CHUNK_BYTES:
+        return None
+    whole = _first_bytes(path, size + 1)
+    return whole if len(whole) == size and not whole.startswith(_PACKED) else None
 
 
 def open_zstd(packed: Path | bytes) -> BinaryIO:
@@ -65,13 +72,11 @@ def open_zstd(packed: Path | bytes) -> BinaryIO:
     return io.BufferedReader(pa.input_stream(source, compression="zstd"))
 
 
-def chunks(path: str | Path, name: str, offset: int = 0, size: int = 0) -> Iterator[bytes]:
-    """Give a file's content piece by piece, up to any damage. `size` is the file's, if known."""
-    if not offset and 0 < size < _CHUNK_BYTES:
-        whole = _plain_head(path, size + 1)
-        if whole and len(whole) <= size:
-            yield whole
-            return
+def chunks(path: str | Path, name: str, offset: int = 0) -> Iterator[bytes]:
+    """Give a file's content piece by piece, up to any damage."""
+    if not offset and (whole := _small_file(path, os.stat(path).st_size)):
+        yield whole
+        return
     with open_bytes(path) as file:
         try:
             if file.seekable():
@@ -90,7 +95,6 @@ def text_blocks(
     seen: Callable[[bytes], None] | None = None,
     limit: int = MAX_LINE_BYTES,
     resume: Resume | None = None,
-    size: int = 0,
     skip: Callable[[int, str], None] | None = None,
 ) -> Iterator[tuple[int, bytes]]:
     """Give blocks of lines with line feeds between them, each with the number of its first.
@@ -99,7 +103,7 @@ def text_blocks(
     """
     offset, number, begun = resume or (0, 1, b"")
     held, held_bytes, text = [begun], len(begun), None
-    for chunk in chunks(path, name, offset, size):
+    for chunk in chunks(path, name, offset):
         if text is not None:  # Counted only now, since most files are one block.
             number, text = number + text.count(b"\n") + 1, None
         if seen:
@@ -162,7 +166,7 @@ def blocks_of(source: Source, out: Sink) -> Iterator[tuple[int, bytes]]:
     with source.being_read(out.wants("hashes")):
         try:
             for block in text_blocks(
-                source.path, source.file, source.seen, resume=resume, size=source.stored, skip=skip
+                source.path, source.file, source.seen, resume=resume, skip=skip
             ):
                 yield block
         except DamagedFile:
@@ -173,15 +177,29 @@ def blocks_of(source: Source, out: Sink) -> Iterator[tuple[int, bytes]]:
 def records_of(
     source: Source, decode: LineDecoder[Record], out: Sink
 ) -> Iterator[tuple[int, bytes, Record]]:
-    """Give each line of another program's log, with its number and its record."""
-    for first, text in blocks_of(source, out):
-        lines = lines_in(text)
+    """Give each line of another program's log, with its number and its record.
+
+    A line may keep its line feed, since cutting that off would copy the whole log once more.
+    """
+    return chain.from_iterable(_by_block(source, decode, out))
+
+
+def _by_block(
+    source: Source, decode: LineDecoder[Record], out: Sink
+) -> Iterator[Iterable[tuple[int, bytes, Record]]]:
+    if not out.wants("hashes") and (whole := _small_file(source.path, source.stored)):
+        source.seen(whole)
+        blocks: Iterable[tuple[int, bytes]] = [(1, _plain(whole, 1))]
+    else:
+        blocks = blocks_of(source, out)
+    for first, text in blocks:
+        lines = io.BytesIO(text).readlines()
         if records := decode.all(lines):
-            yield from zip(count(first), lines, records)
+            yield zip(count(first), lines, records)
         else:
-            for number, line in enumerate(lines, first):
+            for number, line in enumerate(lines_in(text), first):
                 try:
-                    yield number, line, decode(line)
+                    yield [(number, line, decode(line))]
                 except BadLine as fault:
                     if line.strip():
                         at = Place(source.source_id, number, text=line)

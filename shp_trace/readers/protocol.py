@@ -34,7 +34,7 @@ class SourceTraits(NamedTuple):
     """It shows some calls and sums the rest, so it gives way to any other record of its run."""
 
 
-class Claim(NamedTuple):
+class Claim(Struct, frozen=True, gc=False):
     """A reader's word that a file is in its format."""
 
     group: str | None = None

@@ -57,11 +57,11 @@ class Line(Struct, rename="camel", gc=False):
     message: Message | str | None = None
     content: Raw = _NULL
     data: Raw = _NULL
-    forked_from: Raw = _NULL
+    forked_from: Raw = Raw()
     tool_use_result: Raw = _NULL
     tool_denial_kind: str | None = None
     tool_call_ended: Any = None
-    tool_limits: Raw = _NULL
+    tool_limits: Raw = Raw()
     permission_decision: Raw = _NULL
     api_error_status: Any = None
     api_error_type: Any = None

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from shp_trace.readers.claude_code.lines import MAIN, Line, Spot, decode_line
+from shp_trace.readers.claude_code.lines import MAIN, Line, Message, Spot, decode_line
 from shp_trace.readers.claude_code.records import tell
-from shp_trace.readers.claude_code.session import Session
+from shp_trace.readers.claude_code.session import NOTES, Session
 from shp_trace.readers.claude_code.stated import decode_cost_state
 from shp_trace.readers.decoding import NO_TIME, BadLine, time_ns
 from shp_trace.readers.homes import folders_in, home_of
@@ -18,9 +18,6 @@ _KNOWN = frozenset(
     permission-mode mode last-prompt custom-title ai-title agent-name agent-color agent-setting
     pr-link atis-latch tag cost-state tools-used api-request api-request-blob api-request-route
     api-request-shape""".split()
-)
-_TELLING = frozenset(
-    "user assistant progress summary queue-operation custom-title ai-title cost-state".split()
 )
 _TYPE = re.compile(rb'"type"\s*:\s*"(?:%b)"' % "|".join(sorted(_KNOWN)).encode())
 _SESSION = re.compile(rb'"sessionId"\s*:\s*"([^"\\]+)"')
@@ -36,7 +33,8 @@ class ClaudeCodeReader:
         return [folder / "projects" for folder in folders_in(env.get("CLAUDE_CONFIG_DIR")) or usual]
 
     def claims(self, head: bytes, path: str) -> Claim | None:
-        session = _TYPE.search(head) and _SESSION.search(head)
+        start = head.find(b'"sessionId"')
+        session = start >= 0 and _TYPE.search(head) and _SESSION.search(head, start)
         return Claim(session[1].decode(errors="replace")) if session else None
 
     def read(self, group: Sequence[Source], out: Sink) -> None:
@@ -68,18 +66,19 @@ def _read_file(
             while timeless and now_ns:
                 timeless.pop().time_ns = now_ns
         thread = _thread(line, inline) if line.is_sidechain or line.agent_id else MAIN
-        if kind not in _TELLING:
-            continue
         at = Spot(source_id, number, now_ns, text if hashes else None, thread=thread, path=path)
-        if now_ns is None and kind == "assistant":
-            timeless.append(at)
-        if kind != "cost-state":
-            session.add(line, at)
-            continue
-        try:
-            session.costs.append((now_ns or 0, decode_cost_state(text)))
-        except BadLine as error:
-            out.problem(Place(source_id, number, text=text), *error.args)
+        if kind == "assistant" or kind == "user":
+            if now_ns is None and kind == "assistant":
+                timeless.append(at)
+            if type(message := line.message) is Message:
+                session.add_message(line, message, at)
+        elif kind == "cost-state":
+            try:
+                session.costs.append((now_ns or 0, decode_cost_state(text)))
+            except BadLine as error:
+                out.problem(Place(source_id, number, text=text), *error.args)
+        elif kind in NOTES:
+            session.add_note(line, at)
     for at in timeless:
         out.problem(at, "bad_time", NO_TIME)
 

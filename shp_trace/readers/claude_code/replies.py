@@ -43,8 +43,8 @@ class Replies:
             if line.api_error_status in range(400, 600):
                 self._refused.setdefault(id, (place, line.api_error_status, line.api_error_type))
             return
-        earlier, stop = self._by_id.setdefault(id, []), message.stop_reason
-        if len(earlier) == 1 and _is_next_block(earlier[0], message.usage, place, turn):
+        earlier, stop = self._by_id.get(id), message.stop_reason
+        if earlier and len(earlier) == 1 and _is_next_block(earlier[0], message.usage, place, turn):
             reply = self._by_time[id, place.time_ns] = earlier[0]
             reply.stop_reason = reply.stop_reason or stop
             return
@@ -52,7 +52,7 @@ class Replies:
         if known := self._continued(earlier, new) if earlier else None:
             _merge(known, new)
         else:
-            earlier.append(new)
+            self._by_id.setdefault(id, []).append(new)
         self._by_time[id, place.time_ns] = known or new
 
     def _continued(self, earlier: list[Reply], new: Reply) -> Reply | None:
@@ -61,14 +61,18 @@ class Replies:
         if copied and copied.sent == new.sent:
             return copied
         thread = new.place.thread
-        last = next((r for r in reversed(earlier) if r.place.thread == thread), None)
-        if last is None:
+        for last in reversed(earlier):
+            if last.place.thread == thread:
+                break
+        else:
             # A side thread begins with copies of its parent's lines.
             first = earlier[0]
             alike = first.sent == new.sent or not (first.sent and new.sent)
             alike = (alike and not _ends_apart(first, new)) or _replays(first, new)
             return first if len(earlier) == 1 and (alike or _same_request(first, new)) else None
         moved_on, ended = last.turn != new.turn, bool(last.stop_reason)
+        if not (moved_on or ended):
+            return last
         if last.sent == new.sent or not (last.sent and new.sent):
             asked_again = new.request_id and last.request_id and not _same_request(last, new)
             fresh = asked_again or (len(earlier) > 1 and last.sent != new.sent)

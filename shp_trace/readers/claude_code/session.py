@@ -14,6 +14,7 @@ from shp_trace.readers.decoding import value_of
 from shp_trace.readers.protocol import Sink
 
 SPAWNS = ("Task", "Agent", "Workflow")
+NOTES = frozenset(("progress", "queue-operation", "custom-title", "ai-title", "summary"))
 _NOTIFICATION = re.compile(r"<task-notification>(.*?)(?:</task-notification>|<summary>|\Z)", re.S)
 _TAG = re.compile(r"<(task-id|tool-use-id|status)>([^<]*)<")
 _LATEST = 2**63
@@ -78,19 +79,41 @@ class Session:
         titles = (self._named.get("custom-title"), self._named.get("ai-title"), *reversed(own))
         return next((title for title in titles if title and isinstance(title, str)), None)
 
-    def add(self, line: Line, place: Spot) -> None:
-        message = line.message
-        if isinstance(message, Message) and line.type in ("assistant", "user"):
-            thread = self._extend_thread(line, place)
-            self._uuids.append(line.uuid)
-            if line.type == "assistant":
-                self.replies.add(line, message, place, thread.turns)
-            else:
-                thread.turns += 1
-                if line.parent_uuid is None and isinstance(message.content, str):
-                    thread.prompt = message.content
-            self._add_blocks(line, message, place)
-        elif line.type == "progress" and line.parent_tool_use_id:
+    def add_message(self, line: Line, message: Message, place: Spot) -> None:
+        thread, time_ns = self.threads.get(place.thread), place.time_ns
+        if thread is None:
+            thread = self.threads[place.thread] = Thread(place, place, cwd=line.cwd)
+        elif time_ns:
+            if time_ns < (thread.first.time_ns or _LATEST):
+                thread.first, thread.cwd = place, line.cwd or thread.cwd
+            if time_ns > (thread.last.time_ns or 0):
+                thread.last = place
+        if line.forked_from and len(line.forked_from) > 4:
+            self.forked = True
+        if line.tool_limits and thread.tool_limits is None and len(line.tool_limits) > 4:
+            thread.tool_limits = value_of(line.tool_limits)
+        self._uuids.append(line.uuid)
+        content = message.content
+        if line.type == "assistant":
+            self.replies.add(line, message, place, thread.turns)
+        else:
+            thread.turns += 1
+            if type(content) is str:
+                thread.prompt = content if line.parent_uuid is None else thread.prompt
+                self._add_notices(content, place)
+        for block in content if type(content) is list else ():
+            if not isinstance(block, Block):
+                continue
+            if block.type == "tool_use" and block.id:
+                self._add_use(block, block.id, place, line.cwd)
+            elif block.type == "tool_result" and block.tool_use_id:
+                self._add_result(line, block, block.tool_use_id, place)
+            elif block.type == "text" and line.type == "user":
+                self._add_raw_notices(block.text, place)
+
+    def add_note(self, line: Line, place: Spot) -> None:
+        """Take a line of one of the types in `NOTES`."""
+        if line.type == "progress" and line.parent_tool_use_id:
             # It embeds a copy of the child's message, which must not be counted.
             if child := link_in(line.data).agent_id:
                 self.spawned_by[child] = line.parent_tool_use_id
@@ -100,34 +123,6 @@ class Session:
             self._named[line.type] = line.custom_title or line.ai_title
         elif line.type == "summary":
             self._summaries.append(line)
-
-    def _extend_thread(self, line: Line, place: Spot) -> Thread:
-        self.forked = self.forked or len(line.forked_from) > 4
-        thread = self.threads.get(place.thread)
-        if thread is None:
-            thread = self.threads[place.thread] = Thread(place, place, cwd=line.cwd)
-        elif place.time_ns:
-            if place.time_ns < (thread.first.time_ns or _LATEST):
-                thread.first, thread.cwd = place, line.cwd or thread.cwd
-            if not thread.last.time_ns or place.time_ns > thread.last.time_ns:
-                thread.last = place
-        if thread.tool_limits is None and len(line.tool_limits) > 4:
-            thread.tool_limits = value_of(line.tool_limits)
-        return thread
-
-    def _add_blocks(self, line: Line, message: Message, place: Spot) -> None:
-        if not isinstance(message.content, list):
-            self._add_notices(message.content if line.type == "user" else None, place)
-            return
-        for block in message.content:
-            if not isinstance(block, Block):
-                continue
-            if block.type == "tool_use" and block.id:
-                self._add_use(block, block.id, place, line.cwd)
-            elif block.type == "tool_result" and block.tool_use_id:
-                self._add_result(line, block, block.tool_use_id, place)
-            elif block.type == "text" and line.type == "user":
-                self._add_raw_notices(block.text, place)
 
     def _add_use(self, block: Block, id: str, place: Spot, cwd: str | None) -> None:
         spawns = block.name in SPAWNS

@@ -35,10 +35,10 @@ class Counted(Struct, gc=False):
     """The running total that it brought about, which a replay keeps."""
     model: str | None = None
     inherited: bool = False
+    size: tuple[int, int] = (0, 0)
 
-    @property
-    def size(self) -> tuple[int, int]:
-        return self.reading.usage.input_tokens or 0, self.reading.usage.output_tokens or 0
+    def __post_init__(self) -> None:
+        self.size = self.reading.usage.input_tokens or 0, self.reading.usage.output_tokens or 0
 
 
 class Counts:

@@ -8,7 +8,7 @@ from shp_trace.core.usage import BadUsage, Reading, Usage, stated
 from shp_trace.readers.codex import settings
 from shp_trace.readers.codex.counts import Counted, Counts
 from shp_trace.readers.codex.header import Header, header_in, task_of
-from shp_trace.readers.codex.lines import Info, Line, Payload, decode_line
+from shp_trace.readers.codex.lines import Info, Payload, decode_line
 from shp_trace.readers.codex.tools import Tools
 from shp_trace.readers.decoding import NO_TIME, text_at, time_ns, value_at, value_of
 from shp_trace.readers.lines import BOM, records_of
@@ -60,10 +60,10 @@ class Rollout:
         self._billed = Usage()
 
     def read(self) -> None:
-        at: tuple[int, bytes, Line] | None = None
-        for at in records_of(self.source, decode_line, self._out):
-            self._number, self._text, self._line = at
-            kind, said = at[2].type, at[2].payload
+        number, timeless = None, True
+        for number, text, line in records_of(self.source, decode_line, self._out):
+            kind, said = line.type, line.payload
+            self._number, self._text, self._line = number, text, line
             if said is not None and (kind == "event_msg" or kind == "response_item"):
                 if take := _WITHIN.get(said.type):
                     take(self, said)
@@ -71,9 +71,10 @@ class Rollout:
                 take(self, said)
             elif kind not in _QUIET:
                 self._pass_over()
-            if self.first.time_ns is None:
+            if timeless:
                 self.first = self._place()
-        if at:
+                timeless = self.first.time_ns is None
+        if number:
             self.last = self._place()
 
     @property
@@ -125,7 +126,8 @@ class Rollout:
             self.tools.folder = text_at(context, "cwd") or self.tools.folder
 
     def on_settings(self, said: Payload) -> None:
-        self._set_tier(value_at(self._payload(), "thread_settings"))
+        named = b"service_tier" in self._text or b"\\u00" in self._text
+        self._set_tier(value_at(self._payload(), "thread_settings") if named else None)
 
     def _set_tier(self, given: Any) -> None:
         tier = stated(text_at(given, "service_tier"))

@@ -24,7 +24,7 @@ class GeminiReader:
         return [home / ".gemini" / "tmp" / "*" / "chats"]
 
     def claims(self, head: bytes, path: str) -> Claim | None:
-        session = _PROJECT.search(head) and _SESSION.search(head)
+        session = b'"projectHash"' in head and _PROJECT.search(head) and _SESSION.search(head)
         if not session:
             return None
         # Only its folder says whose child it is.

@@ -23,6 +23,8 @@ class StreamReader:
         return ()
 
     def claims(self, head: bytes, path: str) -> Claim | None:
+        if b'"data"' not in head and b'"schemaVersion"' not in head:
+            return None  # Each file is asked, and this is far quicker than a pattern.
         by_type = _OWN_TYPE.search(head) and _DATA.search(head) and not _SESSION.search(head)
         by_version = _VERSION.search(head) and _TYPE.search(head) and _TIME.search(head)
         return Claim() if by_type or by_version else None
