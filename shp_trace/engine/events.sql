@@ -2,7 +2,7 @@
 -- goes through records.py, and comes back here with $cleaned set. Where `data` is not wanted, a
 -- line that needs only an outcome or a code gets a `wording`, and each wording is classified once.
 WITH parsed AS (
-    SELECT *, CASE WHEN json_valid(text) THEN json_transform(text, $shape) END AS record
+    SELECT *, json_transform(CASE WHEN $all_json OR json_valid(text) THEN text END, $shape) AS record
     FROM lines
     WHERE text <> ''
 ),
@@ -50,12 +50,12 @@ SELECT
     CASE WHEN traced IS NOT TRUE THEN coalesce(nullif(callId, ''), iteration) END AS step,
     CASE
         WHEN $cleaned THEN NULL
-        WHEN "type" IS NULL OR NOT list_contains($types, "type")
+        WHEN "type" IS NULL OR "type" NOT IN $types
             OR schemaVersion <> '1'
             OR time_ns IS NULL
             OR (unclassified AND $data)
             OR ($data AND "type" = 'tool.call' AND treeId IS NULL)
-            OR pricedUSD IS NOT NULL
+            OR coalesce(pricedUSD, $unseen) IS NOT NULL
             OR regexp_matches(coalesce(title, description), $secret_hint)
             OR (unclassified IS NOT TRUE AND regexp_matches(reason, $secret_hint || '|://\S*[?#]'))
             OR $bad_numbers

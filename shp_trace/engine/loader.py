@@ -1,9 +1,13 @@
 """Fills the tables `read_events`, `read_problems` and `read_sources` of a scratch database."""
 
 import json
-from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
+from itertools import tee
+from queue import Queue
 
 import duckdb
 import pyarrow as pa
@@ -13,11 +17,11 @@ from shp_trace.core.text import counted
 from shp_trace.engine import batches, parsing
 from shp_trace.readers.protocol import Part, Source
 
+Batches = Iterator[pa.RecordBatch]
 # Each statement takes milliseconds to plan, and DuckDB shares its batches out among its threads.
 _BYTES_PER_INSERT = 24 * 2**20
-# An insert of less than DuckDB's group of 122,880 rows is copied once more, on one thread.
-_BYTES_OF_LINES = 120 * 2**20
-_TEXTS = ("lines", "records")
+# Lines flow into one statement as they are cut, and are held until it ends.
+_BYTES_PER_FLOW = 160 * 2**20
 _TABLES = {
     "problems": ("read_problems", batches.PROBLEMS),
     "held": ("held_spans", batches.HELD_SPANS),
@@ -35,6 +39,8 @@ class Loader:
         self._bytes: Counter[str] = Counter()
         self._thread = ThreadPoolExecutor(1)
         self._inserting: Future[None] | None = None
+        self._flow: Queue[pa.RecordBatch | None] | None = None
+        self._all_json = True
         self._fields: frozenset[str] = frozenset()
         # Most inputs fill few columns, so the others are made only when they are needed.
         self._columns = parsing.columns_for(self._fields)
@@ -50,11 +56,14 @@ class Loader:
         ]
 
     def add(self, kind: str, batch: pa.RecordBatch) -> None:
-        if kind in _TEXTS:
+        if kind == "lines":
+            self._add_lines(batch)
+            return
+        if kind == "records":
             self._fields = parsing.fields_in(batch["text"], self._fields)
         self._waiting[kind].append(batch)
         self._bytes[kind] += batch.get_total_buffer_size()
-        if self._bytes[kind] >= (_BYTES_OF_LINES if kind == "lines" else _BYTES_PER_INSERT):
+        if self._bytes[kind] >= _BYTES_PER_INSERT:
             self._start_insert(kind)
 
     def flush(self) -> None:
@@ -73,6 +82,7 @@ class Loader:
         self.db.execute(f"CREATE VIEW parsed AS {parsing.classified(self.db, columns)}")
 
     def close(self) -> None:
+        self._end_flow()
         self._thread.shutdown()
 
     def finish(self, sources: list[Source], labels: Mapping[str, str] | None = None) -> None:
@@ -107,6 +117,37 @@ class Loader:
                 [source_id, cause],
             )
 
+    def _add_lines(self, batch: pa.RecordBatch) -> None:
+        fields = parsing.fields_in(parsing.sample_of(batch["text"]), self._fields)
+        batch = parsing.with_hashes(batch) if "hashes" in self.wanted else batch
+        if not self._flow or fields != self._fields or self._bytes["lines"] >= _BYTES_PER_FLOW:
+            self._wait()
+            self._widen(parsing.columns_for(fields))
+            self._flow, self._fields, self._bytes["lines"] = Queue(2), fields, 0
+            flow = iter(self._flow.get, None)
+            self._inserting = self._thread.submit(self._parse, fields, batch.schema, flow)
+        self._bytes["lines"] += batch.get_total_buffer_size()
+        self._flow.put(batch)
+
+    def _parse(self, fields: frozenset[str], layout: pa.Schema, flow: Batches) -> None:
+        """Checking that each line is JSON adds a third, so that begins only once one is not."""
+        query = partial(parsing.events_from, self.wanted, fields, cleaned=False)
+        try:
+            if self._all_json:
+                first, flow = tee(flow)
+                with suppress(duckdb.InvalidInputException):
+                    self._insert(f"loaded BY NAME {query(all_json=True)}", layout, first)
+                    return
+                self._all_json = False
+            self._insert(f"loaded BY NAME {query()}", layout, flow)
+        finally:
+            deque(flow, 0)  # After a failure, so that whoever adds lines is not left waiting.
+
+    def _end_flow(self) -> None:
+        if self._flow:
+            self._flow.put(None)
+            self._flow = None
+
     def _start_insert(self, kind: str) -> None:
         tables = [pa.Table.from_batches([batch]) for batch in self._waiting.pop(kind)]
         del self._bytes[kind]
@@ -114,13 +155,15 @@ class Loader:
         table = pa.concat_tables(tables, promote_options="default")
         target = _TABLES[kind][0] if kind in _TABLES else "loaded"
         rows = "FROM given"
-        if kind in _TEXTS:
+        if kind == "records":
             self._widen(parsing.columns_for(self._fields))
-            rows = parsing.events_from(self.wanted, self._fields, cleaned=kind == "records")
+            rows = parsing.events_from(self.wanted, self._fields, cleaned=True)
         elif kind == "events":
             self._widen(table.column_names)
             rows = f"SELECT {', '.join(map(_column, table.column_names))} FROM given"
-        self._inserting = self._thread.submit(self._insert, f"{target} BY NAME {rows}", table)
+        self._inserting = self._thread.submit(
+            self._insert, f"{target} BY NAME {rows}", table.schema, iter(table.to_batches())
+        )
 
     def _widen(self, names: list[str]) -> None:
         if new := [name for name in names if name not in self._columns]:
@@ -128,12 +171,15 @@ class Loader:
             self._columns += new
 
     def _wait(self) -> None:
+        self._end_flow()
         if self._inserting:
             self._inserting.result()
 
-    def _insert(self, into: str, table: pa.Table) -> None:
+    def _insert(self, into: str, layout: pa.Schema, given: Batches) -> None:
         with self.db.cursor() as cursor:
-            cursor.register("given", table.to_reader())
+            # As a plain stream, or DuckDB has pyarrow scan it, which reads far ahead.
+            stream = pa.RecordBatchReader.from_batches(layout, given).__arrow_c_stream__()
+            cursor.register("given", stream)
             cursor.execute(f"INSERT INTO {into}")
 
 

@@ -2,8 +2,9 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
+from hashlib import sha256
 from importlib.resources import files
 from typing import Any
 
@@ -40,9 +41,8 @@ _TIME_NS = (
 )
 _CLASSIFIED = ("outcome", "code", "reason")
 _EXPRESSIONS = {schema.TEXT: "nullif({}, '')", schema.FLAG: "{} = 'true'"}
-# A flat object of known fields, as DuckDB writes one. A pattern is ten times as quick as its keys.
 _SCALAR = r""""(?:[^"\\]|\\.)*"|-?[0-9.]{1,30}(?:[eE][+-]?[0-9]{1,2})?|true|false|null"""
-_PLAIN_DATA = rf"""^\{{(?:"(?:{"|".join(sorted(schema.METADATA))})":(?:{_SCALAR}),?)*\}}$"""
+_SAMPLE_LINES = 150
 
 
 def typed(field: schema.Field, text: str) -> str:
@@ -53,17 +53,28 @@ def typed(field: schema.Field, text: str) -> str:
 
 
 def fields_in(texts: pa.Array, known: frozenset[str]) -> frozenset[str]:
-    """Add each field that these lines may have. Parsing those that no line has doubles the time."""
+    """Add each field that these lines may have. A column for every field doubles the time."""
     import pyarrow.compute as pc
 
     while unseen := _FIELDS - known:
-        pattern = f'"({"|".join(sorted(unseen))})"|{_ESCAPED_LETTER}'
+        pattern = f'"({_any_of(unseen)})"|{_ESCAPED_LETTER}'
         texts = texts.filter(pc.match_substring_regex(texts, pattern))
         if not len(texts):
             break
         found = set(re.findall(pattern, "".join(texts[:200].to_pylist())))
         known |= _FIELDS if "" in found else found
     return known
+
+
+def sample_of(texts: pa.Array) -> pa.Array:
+    """Give enough lines to show the usual fields. A line with any other is `odd`."""
+    return texts[:: max(1, len(texts) // _SAMPLE_LINES)]
+
+
+def with_hashes(lines: pa.RecordBatch) -> pa.RecordBatch:
+    # Python's SHA-256 is three times as quick as DuckDB's.
+    hashes = [sha256(line).hexdigest() for line in lines["text"].view(pa.binary()).to_pylist()]
+    return lines.append_column("line_hash", pa.array(hashes, pa.string()))
 
 
 def columns_for(fields: frozenset[str]) -> list[str]:
@@ -73,17 +84,23 @@ def columns_for(fields: frozenset[str]) -> list[str]:
 
 
 @cache
-def events_from(wanted: frozenset[Part], fields: frozenset[str], *, cleaned: bool) -> str:
+def events_from(
+    wanted: frozenset[Part], fields: frozenset[str], *, cleaned: bool, all_json: bool = False
+) -> str:
     """Give the query that parses `given`: lines as they were written, or records once `cleaned`."""
     data, hashes = "data" in wanted, "hashes" in wanted
     lists = [field.wire for field in schema.DATA if field.wire and field.type.endswith("[]")]
     unread = {*(_FLAGS if data else ["turnId", *lists]), *([] if hashes else ["prev"])}
-    named, fields = columns_for(fields), fields - unread
+    named, unseen = columns_for(fields), frozenset() if cleaned else _FIELDS - fields - unread
+    fields -= unread
+    # `_plain_data` finds the unseen too, where there is `data`.
+    watched = [] if data else sorted(unseen)
     shape = {name: "VARCHAR" for name in schema.ENVELOPE if name not in unread}
     # As JSON, since only a true that is not in quotes counts.
     inner = {name: "JSON" if name in _FLAGS else "VARCHAR" for name in sorted({*fields, "model"})}
+    inner |= dict.fromkeys(watched, "VARCHAR")
     absent = sorted((_FIELDS | unread) - inner.keys())
-    absent += [] if cleaned else ["line_hash", "secrets"]
+    absent += [] if cleaned else ["secrets", *([] if hashes else ["line_hash"])]
     columns = ", ".join(
         f"{typed(field, f'{chr(34)}{field.wire}{chr(34)}')} AS {field.column}"
         for field in schema.DATA
@@ -95,13 +112,15 @@ def events_from(wanted: frozenset[Part], fields: frozenset[str], *, cleaned: boo
         data=data,
         hashes=hashes,
         cleaned=cleaned,
+        all_json=all_json,
         types=schema.TYPES,
-        plain_data=_PLAIN_DATA,
+        plain_data=_plain_data(unseen),
         secret_hint=SECRET_HINT,
         position_bits=POSITION_BITS,
     )
     sql = sql.replace("$bad_numbers", _bad_numbers(fields)).replace("$columns", columns)
     sql = sql.replace("$absent", "".join(f', NULL::VARCHAR AS "{name}"' for name in absent))
+    sql = sql.replace("$unseen", ", ".join(["NULL", *(f'"{name}"' for name in watched)]))
     sql = sql.replace("$time_ns", _TIME_NS)
     sql = sql.replace("$title", as_title_sql("coalesce(title, description)"))
     lines = f"SELECT *{'' if cleaned else ', line AS position'} FROM given"
@@ -144,7 +163,9 @@ def classified(db: duckdb.DuckDBPyConnection, columns: dict[str, str]) -> str:
         columns["code"] = "CASE WHEN said IS NULL THEN l.code ELSE w.code END"
         columns["cost_usd"] = "CASE WHEN w.costKnown IS NULL THEN l.cost_usd END"
     chosen = ", ".join(f'{value} AS "{name}"' for name, value in columns.items())
-    return f"SELECT {chosen} FROM loaded l{' LEFT JOIN wordings w ON wording = said' * bool(said)}"
+    # Grouped, so that DuckDB drops the join from a query that needs none of it.
+    join = " LEFT JOIN (SELECT said, min(COLUMNS(* EXCLUDE said)) FROM wordings GROUP BY said) w"
+    return f"SELECT {chosen} FROM loaded l" + f"{join} ON wording = said" * bool(said)
 
 
 def _classified(wording: str) -> dict[str, Any]:
@@ -169,11 +190,19 @@ def _odd_lines(db: duckdb.DuckDBPyConnection) -> Iterator[tuple[int, int, str, b
             yield from rows
 
 
+def _any_of(names: Iterable[str]) -> str:
+    return "|".join(sorted(names))
+
+
+def _plain_data(unseen: frozenset[str]) -> str:
+    """Match a flat object of known fields, in a tenth of the time that its keys would take."""
+    return rf'^\{{(?:"(?:{_any_of(set(schema.METADATA) - unseen)})":(?:{_SCALAR}),?)*\}}$'
+
+
 def _bad_numbers(fields: frozenset[str]) -> str:
     # A cast alone would round 1.6 to 2.
     counts = [
-        f"({name} IS NOT NULL AND (strlen({name}) NOT BETWEEN 1 AND 11 "
-        f"OR ltrim({name}, '0123456789') <> ''))"
+        f"({name} IS NOT NULL AND (strlen({name}) NOT BETWEEN 1 AND 11 OR {name} GLOB '*[!0-9]*'))"
         for name in schema.COUNTS
         if name in fields
     ]
