@@ -26,6 +26,9 @@ class Engine(Protocol):
     def define(self, name: str, sql: str, *, keep: bool) -> None:
         """Name a query. With `keep`, run it now and hold its rows."""
 
+    def keep(self, name: str, sql: str) -> None:
+        """Like `define` with `keep`, for rows that will only ever be read."""
+
     def put(self, name: str, table: pa.Table) -> None:
         """Name a table that was made in Python."""
 
@@ -79,10 +82,24 @@ def is_out_of_memory(error: InputError) -> bool:
 class DuckEngine:
     def __init__(self, db: duckdb.DuckDBPyConnection) -> None:
         self.db = db
+        self._empty: set[str] = set()
 
     def define(self, name: str, sql: str, *, keep: bool) -> None:
         with worded(), self._hinted(sql):
             self.db.execute(f"CREATE OR REPLACE {'TABLE' if keep else 'VIEW'} {name} AS {sql}")
+
+    def keep(self, name: str, sql: str) -> None:
+        with worded(), self._hinted(sql):
+            if name in self._empty:
+                self._empty.remove(name)
+                self.db.execute(f"DROP VIEW {name}; DROP TABLE no_{name}")
+            if self.db.execute(f"CREATE OR REPLACE TABLE {name} AS {sql}").fetchall() == [(0,)]:
+                # Told that there are no rows, DuckDB drops all that would join them from its plans.
+                self._empty.add(name)
+                self.db.execute(
+                    f"ALTER TABLE {name} RENAME TO no_{name};"
+                    f"CREATE VIEW {name} AS FROM no_{name} WHERE FALSE"
+                )
 
     def put(self, name: str, table: pa.Table) -> None:
         self.db.register("given", table)

@@ -21,6 +21,8 @@ MAX_DEPTH = 2000
 
 # What a reader, a store or an archive supplies. All else is built from these.
 GIVEN = ("all_events", "read_problems", "files")
+# One is checked as it is built. The others are mostly empty, which their readers gain by knowing.
+_ALWAYS_KEPT = ("descent", "pending_requests", "spawning_records")
 
 
 def formats_table() -> pa.Table:
@@ -89,8 +91,10 @@ class Model:
                 self.engine.put(name, self._rates(self._rated[name]))
             else:
                 query = self.queries[name]
-                keep = not query.is_view and (not once or reads[name] > 1 or name == "descent")
-                self.engine.define(name, self._filled(query.sql), keep=keep)
+                if not query.is_view and (not once or reads[name] > 1 or name in _ALWAYS_KEPT):
+                    self.engine.keep(name, self._filled(query.sql))
+                else:
+                    self.engine.define(name, self._filled(query.sql), keep=False)
             if name == "descent":
                 self._refuse_too_deep()
             self.built.add(name)

@@ -64,6 +64,9 @@ class SparkEngine:
             frame = self._spark.sql(for_spark(sql))
             self._name(name, frame.localCheckpoint() if keep else frame)
 
+    def keep(self, name: str, sql: str) -> None:
+        self.define(name, sql, keep=True)
+
     def put(self, name: str, table: pa.Table) -> None:
         # As Arrow, so that executors need no Python.
         with _worded():

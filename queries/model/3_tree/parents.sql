@@ -10,13 +10,10 @@ WITH direct AS (
     LEFT JOIN runs b ON r.trace = b.trace AND r.parent = b.span
     WHERE r.run = r.agent_id
 ),
-unresolved AS (
-    SELECT trace, parent FROM direct WHERE has_parent AND parent_id IS NULL
-),
 through_calls AS (
     SELECT w.trace, w.span, min(w.agent_id) AS agent_id
     FROM work w /* hash the right side */
-    SEMI JOIN unresolved u ON w.trace = u.trace AND w.span = u.parent
+    SEMI JOIN spawning_records s ON w.event_id = s.event_id
     GROUP BY w.trace, w.span
 )
 SELECT
