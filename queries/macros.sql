@@ -10,6 +10,10 @@ CREATE MACRO dollars(usd) AS
 -- An agent's name for a message.
 CREATE MACRO named(agent) AS coalesce(agent, 'an unnamed agent');
 
+-- The named fields of a JSON object, as a struct of texts. It parses once, where `->>` does each time.
+CREATE MACRO texts_in(object, names) AS
+    json_transform(object, '{"' || replace(names, ' ', '": "VARCHAR", "') || '": "VARCHAR"}');
+
 -- A count at a rate per million, in micro-dollars. Most counts are 0, and wide decimals are slow.
 CREATE MACRO at_rate(n, per_million) AS CASE WHEN n = 0 THEN CAST(0 AS DECIMAL(28, 9))
     ELSE CAST(CAST(n AS DECIMAL(18, 0)) * per_million AS DECIMAL(28, 9)) END;

@@ -3,7 +3,7 @@ WITH own AS (
     SELECT
         a.agent_id, epoch_us(try_cast(e.data ->> '$.deadline' AS TIMESTAMPTZ)) AS deadline_us
     FROM all_lineage a
-    JOIN all_events e ON a.start_id = e.event_id
+    JOIN marks e ON a.start_id = e.event_id
 ),
 deadlines AS (
     SELECT

@@ -1,25 +1,22 @@
 -- Each line's `prev` is the hash of the line before it.
-WITH lines AS (
-    SELECT source_id, line, line_hash, prev, trace_id, span_id, tree_id, TRUE AS readable
-    FROM sourced_events
-    WHERE chained
-    UNION ALL
-    SELECT source_id, line, line_hash, NULL, NULL, NULL, NULL, FALSE FROM read_problems WHERE skipped
-),
-linked AS (
+WITH linked AS (
     SELECT
         *, lag(line_hash) OVER in_order AS before, lag(line) OVER in_order AS line_before,
         lag(prev) OVER in_order IS NOT NULL AS chained_before
-    FROM lines
+    FROM chained_lines
+    WHERE source_id IN (SELECT source_id FROM unlinked_lines)
     WINDOW in_order AS (PARTITION BY source_id ORDER BY line)
 ),
 loose AS (
-    SELECT * FROM linked WHERE readable AND prev IS DISTINCT FROM coalesce(before, '')
+    SELECT l.*
+    FROM linked l
+    SEMI JOIN unlinked_lines u ON l.source_id = u.source_id AND l.line = u.line
+    WHERE l.readable AND l.prev IS DISTINCT FROM coalesce(l.before, '')
 ),
 continued AS (
     -- A stream that was cut into several files goes on from a line of another.
     SELECT DISTINCT l.line_hash
-    FROM lines l
+    FROM chained_lines l
     SEMI JOIN loose b ON l.line_hash = b.prev AND b.line_before IS NULL
 ),
 judged AS (
@@ -40,8 +37,11 @@ SELECT j.trace_id, j.span_id, s.file, j.line, j.severity, j.message
 FROM judged j
 JOIN sources s ON j.source_id = s.source_id
 UNION ALL
-SELECT trace_id, span_id, NULL, line, 'passed', NULL
-FROM linked
-WHERE readable AND prev = coalesce(before, '')
+SELECT
+    l.trace_id, l.span_id, NULL, l.line, CASE WHEN l.prev IS NULL THEN 'unsupported' ELSE 'passed' END,
+    NULL
+FROM chained_lines l /* hash the right side */
+ANTI JOIN loose b ON l.source_id = b.source_id AND l.line = b.line
+WHERE l.readable
 UNION ALL
 SELECT trace_id, span_id, NULL, line, 'unsupported', NULL FROM sourced_events WHERE NOT chained

@@ -1,45 +1,52 @@
 -- A field that our dispatcher writes twice, or works out from another, agrees with that other.
-WITH agents_told AS (
+WITH agents_said AS (
+    SELECT
+        *, (end_ns - start_ns) // 1000000 AS ms,
+        texts_in(opening, 'agent depth maxDepth toolCount grants') AS opened,
+        texts_in(closing, 'agent depth refused cancelled durationMs') AS closed
+    FROM own_agents
+),
+trees_said AS (
+    SELECT trace_id, tree_id, opening ->> '$.maxDepth' AS max_depth FROM own_agents WHERE kind = 'tree'
+),
+agents_told AS (
     SELECT
         a.trace_id, a.span_id, a.file, a.line, a.agent,
         concat_ws(
             '; ',
-            differs('agent', a.closing ->> '$.agent', a.opening ->> '$.agent'),
-            differs('depth', a.opening ->> '$.depth', CASE WHEN NOT a.parent_missing THEN a.depth END),
-            differs('depth', a.closing ->> '$.depth', CASE WHEN NOT a.parent_missing THEN a.depth END),
-            differs('maxDepth', a.opening ->> '$.maxDepth', t.opening ->> '$.maxDepth'),
-            differs('toolCount', a.opening ->> '$.toolCount', a.tools),
-            differs('refused', a.closing ->> '$.refused', a.outcome = 'refused'),
-            differs('cancelled', a.closing ->> '$.cancelled', a.outcome = 'cancelled'),
-            CASE WHEN abs(try_cast(a.closing ->> '$.durationMs' AS DOUBLE) - a.ms) > 1
-                THEN differs('durationMs', a.closing ->> '$.durationMs', a.ms) END,
+            differs('agent', a.closed.agent, a.opened.agent),
+            differs('depth', a.opened.depth, CASE WHEN NOT a.parent_missing THEN a.depth END),
+            differs('depth', a.closed.depth, CASE WHEN NOT a.parent_missing THEN a.depth END),
+            differs('maxDepth', a.opened.maxDepth, t.max_depth),
+            differs('toolCount', a.opened.toolCount, CASE WHEN NOT contains(a.opened.grants, '[redacted:')
+                THEN array_length(list_filter(a.grants, lambda g: starts_with(g, 'tool:'))) END),
+            differs('refused', a.closed.refused, a.outcome = 'refused'),
+            differs('cancelled', a.closed.cancelled, a.outcome = 'cancelled'),
+            CASE WHEN abs(try_cast(a.closed.durationMs AS DOUBLE) - a.ms) > 1
+                THEN differs('durationMs', a.closed.durationMs, a.ms) END,
             differs('runId', f.run_id, s.run_id),
             differs('treeId', coalesce(s.tree_id, CASE WHEN s.event_id IS NOT NULL THEN '' END), a.tree_id),
             differs('treeId', f.tree_id, a.tree_id),
             differs('parentRunId', f.parent_run_id, coalesce(s.parent_run_id, p.run_id)),
             differs('parentSpanId', f.parent_span_id, s.parent_span_id)
         ) AS faults
-    FROM (
-        SELECT
-            *, (end_ns - start_ns) // 1000000 AS ms,
-            CASE WHEN NOT contains(opening ->> '$.grants', '[redacted:')
-                THEN array_length(list_filter(grants, lambda g: starts_with(g, 'tool:'))) END AS tools
-        FROM own_agents
-    ) a
-    LEFT JOIN own_agents t ON a.trace_id = t.trace_id AND a.tree_id = t.tree_id AND t.kind = 'tree'
+    FROM agents_said a
+    LEFT JOIN trees_said t ON a.trace_id = t.trace_id AND a.tree_id = t.tree_id
     LEFT JOIN own_agents p ON a.parent_id = p.agent_id
-    LEFT JOIN all_events s ON a.start_id = s.event_id
-    LEFT JOIN all_events f ON a.final_id = f.event_id
+    LEFT JOIN marks s ON a.start_id = s.event_id
+    LEFT JOIN marks f ON a.final_id = f.event_id
 ),
 steps AS (
     SELECT
         trace_id, span_id, parent_span_id, file, line, author, type, policy, provider, run_id, tree_id,
         author_run_id, author_tree_id,
         CASE WHEN type = 'tool.decision' THEN parent_span_id ELSE span_id END AS call_span_id,
-        data ->> '$.tool' AS tool, data ->> '$.callId' AS call_id, data ->> '$.iteration' AS iteration,
-        data ->> '$.attempt' AS attempt, data ->> '$.executed' AS executed,
-        data ->> '$.access' AS access, data ->> '$.resource' AS resource, data ->> '$.origin' AS origin
-    FROM own_work /* hash the right side */
+        said.tool, said.callId AS call_id, said.iteration, said.attempt, said.executed, said.access,
+        said.resource, said.origin
+    FROM (
+        SELECT *, texts_in(data, 'tool callId iteration attempt executed access resource origin') AS said
+        FROM own_work /* hash the right side */
+    ) w
 ),
 calls_told AS (
     SELECT

@@ -1,12 +1,13 @@
 -- What each policy among an agent's guards was asked about each call that the gate let through.
 -- `layer` is null for a policy that cannot be read.
 WITH bound AS (
-    SELECT s.agent_id, g.name
-    FROM capability_sets s CROSS JOIN UNNEST(s.guards) AS g(name)
-    WHERE s.promised AND g.name LIKE 'policy:%'
+    SELECT agent_id, unnest(guards) AS name FROM capability_sets WHERE promised
 ),
 layered AS (
-    SELECT b.agent_id, l.layer FROM bound b LEFT JOIN rule_layers l ON b.name = l.name
+    SELECT b.agent_id, l.layer
+    FROM bound b
+    LEFT JOIN rule_layers l ON b.name = l.name
+    WHERE b.name LIKE 'policy:%'
 ),
 wholes AS (
     SELECT event_id, split_part(data ->> '$.commands', chr(10), 1) AS command

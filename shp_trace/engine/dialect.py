@@ -16,7 +16,13 @@ def for_spark(sql: str, parameters: dict[str, Any] | None = None) -> str:
         tree = exp.replace_placeholders(tree, **(parameters or {}))
         # Innermost first, since a macro's arguments may call macros.
         for call in reversed(list(tree.find_all(exp.Anonymous))):
-            if call.name.lower() in _macros():
+            if call.name.lower() == "texts_in":
+                json, names = call.expressions
+                shape = ", ".join(f"`{name}` STRING" for name in names.name.split())
+                call.replace(
+                    exp.Anonymous(this="from_json", expressions=[json, exp.convert(shape)])
+                )
+            elif call.name.lower() in _macros():
                 call.replace(_expanded(call))
             elif call.name.lower() == "epoch_us":  # SQLGlot does not know it.
                 call.set("this", "unix_micros")

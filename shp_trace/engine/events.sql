@@ -6,15 +6,17 @@ WITH parsed AS (
     FROM lines
     WHERE text <> ''
 ),
+enveloped AS (
+    SELECT * EXCLUDE (record), unnest(record) FROM parsed
+),
 fields AS (
-    SELECT * EXCLUDE (record), unnest(record, recursive := true)$absent FROM parsed
+    SELECT * EXCLUDE (data), $inside$absent FROM enveloped
 ),
 typed AS (
     SELECT
         *,
         $time_ns AS time_ns,
         traceId <> '' AND spanId <> '' AS traced,
-        CASE WHEN $data AND "type" IS NOT NULL THEN text -> '$.data' END AS data,
         NOT $cleaned AND (
             ("type" IN ('subagent.final', 'final') AND coalesce(outcome, '') = '')
             OR "type" = 'error'
@@ -41,7 +43,7 @@ SELECT
     CASE WHEN turnId <> '' THEN lower(turnId) END AS turn_id,
     CASE WHEN treeId <> '' THEN lower(treeId) END AS tree_id,
     CASE WHEN parentRunId <> '' THEN lower(parentRunId) END AS parent_run_id,
-    CASE WHEN $data THEN coalesce(nullif(data::VARCHAR, 'null'), '{}') END AS data,
+    CASE WHEN $data THEN coalesce(data, '{}') END AS data,
     $columns,
     $title AS title,
     CASE WHEN costKnown IS DISTINCT FROM 'false'
@@ -61,8 +63,8 @@ SELECT
             OR $bad_numbers
             -- With no field that we know, data may be no object at all.
             OR ("type" = 'usage' AND model IS NULL AND promptTokens IS NULL)
-            OR ($data AND NOT regexp_matches(data::VARCHAR, $plain_data))
-            OR ($data AND regexp_matches(CASE WHEN $hashes THEN text ELSE data::VARCHAR END, $secret_hint))
+            OR ($data AND NOT regexp_matches(data, $plain_data))
+            OR ($data AND coalesce(suspect::BOOLEAN, regexp_matches(data, $secret_hint)))
             THEN text
     END AS odd,
     CASE WHEN unclassified AND NOT $data THEN concat(

@@ -14,7 +14,7 @@ import pyarrow as pa
 from shp_trace.core import schema
 from shp_trace.core.redaction import SECRET_HINT
 from shp_trace.engine.batches import POSITION_BITS
-from shp_trace.engine.text import fill
+from shp_trace.engine.text import fill, literal
 from shp_trace.engine.titles import as_title_sql
 from shp_trace.readers.decoding import BadLine, parse_line
 from shp_trace.readers.protocol import Part, Place, Sink
@@ -72,9 +72,13 @@ def sample_of(texts: pa.Array) -> pa.Array:
 
 
 def with_hashes(lines: pa.RecordBatch) -> pa.RecordBatch:
-    # Python's SHA-256 is three times as quick as DuckDB's.
-    hashes = [sha256(line).hexdigest() for line in lines["text"].view(pa.binary()).to_pylist()]
-    return lines.append_column("line_hash", pa.array(hashes, pa.string()))
+    """Add each line's hash, and whether it may hold a secret. DuckDB takes twice as long."""
+    import pyarrow.compute as pc
+
+    texts = lines["text"].view(pa.binary())
+    hashes = pa.array([sha256(line).hexdigest() for line in texts.to_pylist()], pa.string())
+    suspect = pc.match_substring_regex(texts, SECRET_HINT)
+    return lines.append_column("line_hash", hashes).append_column("suspect", suspect)
 
 
 def columns_for(fields: frozenset[str]) -> list[str]:
@@ -101,6 +105,8 @@ def events_from(
     inner |= dict.fromkeys(watched, "VARCHAR")
     absent = sorted((_FIELDS | unread) - inner.keys())
     absent += [] if cleaned else ["secrets", *([] if hashes else ["line_hash"])]
+    absent += ["suspect"] * (cleaned or not hashes) + ["data"] * (not data)
+    inside = f"data::VARCHAR AS data, unnest(json_transform(data, {literal(json.dumps(inner))}))"
     columns = ", ".join(
         f"{typed(field, f'{chr(34)}{field.wire}{chr(34)}')} AS {field.column}"
         for field in schema.DATA
@@ -108,7 +114,7 @@ def events_from(
     )
     sql = fill(
         files(__package__).joinpath("events.sql").read_text("utf-8"),
-        shape=json.dumps({**shape, "data": inner}),
+        shape=json.dumps({**shape, "data": "JSON" if data else inner}),
         data=data,
         hashes=hashes,
         cleaned=cleaned,
@@ -120,6 +126,7 @@ def events_from(
     )
     sql = sql.replace("$bad_numbers", _bad_numbers(fields)).replace("$columns", columns)
     sql = sql.replace("$absent", "".join(f', NULL::VARCHAR AS "{name}"' for name in absent))
+    sql = sql.replace("$inside", inside if data else "unnest(data)")
     sql = sql.replace("$unseen", ", ".join(["NULL", *(f'"{name}"' for name in watched)]))
     sql = sql.replace("$time_ns", _TIME_NS)
     sql = sql.replace("$title", as_title_sql("coalesce(title, description)"))

@@ -13,7 +13,12 @@ WITH totals AS (
     GROUP BY trace_id, tree_id
 ),
 limits AS (
-    SELECT event_id, data FROM all_events WHERE type = 'tree.start'
+    SELECT
+        event_id,
+        texts_in(data, 'maxTotalUSD maxChildUSD maxTotalIterations maxChildIterations maxDepth maxFanOut maxConcurrency maxDurationSec perCall')
+            AS said
+    FROM all_events
+    WHERE type = 'tree.start'
 )
 SELECT
     t.trace_id, t.tree_id,
@@ -24,15 +29,15 @@ SELECT
     CAST(CASE WHEN t.left_out > 0 THEN nullif(t.usd, 0) ELSE t.usd END AS DECIMAL(28, 9)) AS usd,
     CAST(t.left_out AS BIGINT) AS left_out,
     a.project, a.principal, a.labels,
-    try_cast(l.data ->> '$.maxTotalUSD' AS DECIMAL(28, 9)) AS max_total_usd,
-    try_cast(l.data ->> '$.maxChildUSD' AS DECIMAL(28, 9)) AS max_child_usd,
-    try_cast(l.data ->> '$.maxTotalIterations' AS BIGINT) AS max_total_iterations,
-    try_cast(l.data ->> '$.maxChildIterations' AS BIGINT) AS max_child_iterations,
-    try_cast(l.data ->> '$.maxDepth' AS BIGINT) AS max_depth,
-    try_cast(l.data ->> '$.maxFanOut' AS BIGINT) AS max_fan_out,
-    try_cast(l.data ->> '$.maxConcurrency' AS BIGINT) AS max_concurrency,
-    try_cast(l.data ->> '$.maxDurationSec' AS DOUBLE) AS max_duration_sec,
-    coalesce((l.data ->> '$.perCall') = 'true', FALSE) AS per_call,
+    try_cast(l.said.maxTotalUSD AS DECIMAL(28, 9)) AS max_total_usd,
+    try_cast(l.said.maxChildUSD AS DECIMAL(28, 9)) AS max_child_usd,
+    try_cast(l.said.maxTotalIterations AS BIGINT) AS max_total_iterations,
+    try_cast(l.said.maxChildIterations AS BIGINT) AS max_child_iterations,
+    try_cast(l.said.maxDepth AS BIGINT) AS max_depth,
+    try_cast(l.said.maxFanOut AS BIGINT) AS max_fan_out,
+    try_cast(l.said.maxConcurrency AS BIGINT) AS max_concurrency,
+    try_cast(l.said.maxDurationSec AS DOUBLE) AS max_duration_sec,
+    coalesce(l.said.perCall = 'true', FALSE) AS per_call,
     a.file, a.line, certainty_of(t.flags, t.usd) AS certainty,
     CASE WHEN t.any_root_id IS NOT NULL THEN a.title END AS title
 FROM totals t

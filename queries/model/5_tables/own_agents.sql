@@ -1,8 +1,6 @@
 -- Each agent that our dispatcher ran, with its first and its last record, if its tree's start is there.
-WITH marks AS (
-    SELECT event_id, data, grants, guards, time_ns
-    FROM all_events
-    WHERE type IN ('tree.start', 'tree.final', 'subagent.start', 'subagent.final')
+WITH ours AS (
+    SELECT * FROM marks WHERE type NOT IN ('turn.start', 'final')
 )
 SELECT
     a.agent_id, a.parent_id, a.trace_id, a.span_id, a.tree_id, a.run_id, a.kind, a.agent, a.depth,
@@ -12,7 +10,7 @@ SELECT
 FROM all_lineage a
 JOIN runs r ON a.agent_id = r.run
 SEMI JOIN ledgers t ON a.tree_id = t.tree_id AND t.gated
-LEFT JOIN marks s ON a.start_id = s.event_id
-LEFT JOIN marks f ON a.final_id = f.event_id
+LEFT JOIN ours s ON a.start_id = s.event_id
+LEFT JOIN ours f ON a.final_id = f.event_id
 -- A host's own spans may stand in the tree too.
 WHERE r.tree_id IS NOT NULL

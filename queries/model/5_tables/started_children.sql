@@ -6,6 +6,6 @@ SELECT
     t.max_child_usd, t.max_child_iterations, t.max_fan_out, t.max_concurrency, t.per_call,
     t.root_id, t.max_depth
 FROM all_agents a
-JOIN all_events e ON a.start_id = e.event_id
+JOIN marks e ON a.start_id = e.event_id
 JOIN all_trees t ON a.trace_id IS NOT DISTINCT FROM t.trace_id AND a.tree_id = t.tree_id
 WHERE a.kind = 'dispatch'

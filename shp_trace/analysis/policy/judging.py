@@ -48,8 +48,8 @@ def apply_limits(model: Model, policy: Policy) -> None:
 def apply_guards(model: Model) -> None:
     """Judge each call under a ledger by the policies that its agent's start records."""
     rows = model.rows(
-        "SELECT DISTINCT g.name FROM capability_sets s CROSS JOIN UNNEST(s.guards) AS g(name) "
-        "WHERE s.promised AND g.name LIKE 'policy:%'"
+        "SELECT DISTINCT name FROM (SELECT unnest(guards) AS name FROM capability_sets "
+        "WHERE promised) g WHERE name LIKE 'policy:%'"
     )
     read = {row["name"]: _recorded(row["name"]) for row in rows}
     _judge(model, "guard_subjects", {name: (one, "") for name, one in read.items() if one})
