@@ -5,7 +5,7 @@ or `unsupported` where the input does not record what the check needs.
 """
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -39,6 +39,7 @@ _COVERAGE = pa.schema(
     }
 )
 _DATE = {"agent": "VARCHAR", "time_ns": "BIGINT"}
+_RULED = ("outside_policy", "outside_rules", "over_policy_limit")
 _DATED = ("outside_policy", "over_policy_limit", "wider_child")
 
 
@@ -63,10 +64,7 @@ def audit(
     """Give the findings, gravest first, and the coverage."""
     if max_usd is not None and not (max_usd.is_finite() and 0 <= max_usd < 10**15):
         raise InputError(f"A ceiling is an amount of dollars, not {max_usd}.")
-    judged = []
-    for check in _in_turn(model, max_usd, policy):
-        sql = model.prepare(fill(check.sql, max_usd=max_usd))
-        judged.append((check, _judge(model, sql, dated=check.name in _DATED)))
+    judged = _judge_all(model, max_usd, policy)
     for path, check in own.items():
         try:
             judged.append((check, _judge(model, _completed(model, check.sql), dated=True)))
@@ -83,23 +81,42 @@ def audit(
     return pa.Table.from_pylist(findings, _FINDINGS), pa.Table.from_pylist(coverage, _COVERAGE)
 
 
-def _in_turn(model: Model, max_usd: Decimal | None, policy: Policy | None) -> Iterator[Query]:
-    """Give each of our checks that applies, once the rules or limits that it reads are set."""
-    for name, check in catalog.folder("checks").items():
+def _judge_all(
+    model: Model, max_usd: Decimal | None, policy: Policy | None
+) -> list[tuple[Query, list[dict[str, Any]]]]:
+    """Run each of our checks that applies."""
+    applies = {
+        "outside_policy": policy is not None,
+        "over_policy_limit": bool(policy and policy.limits),
+        "ceiling": max_usd is not None,
+    }
+    checks = {n: check for n, check in catalog.folder("checks").items() if applies.get(n, True)}
+    tables = [table for check in checks.values() for table in catalog.tables_read(check.sql)]
+    model.build(tables + ["trees_in_scope"] * (not model.scope.is_whole))
+
+    def judge(name: str) -> list[dict[str, Any]]:
         model.on_step(name)
-        if name == "outside_policy":
-            if policy is None:
-                continue
-            judging.apply_policy(model, policy)
-        elif name == "over_policy_limit":
-            if policy is None or not policy.limits:
-                continue
-            judging.apply_limits(model, policy)
-        elif name == "outside_rules":
-            judging.apply_guards(model)
-        elif name == "ceiling" and max_usd is None:
-            continue
-        yield check
+        sql = model.prepare(fill(checks[name].sql, max_usd=max_usd))
+        return _judge(model, sql, dated=name in _DATED)
+
+    rows = {}
+    with model.engine.together() as pool:
+        jobs = {name: pool.submit(judge, name) for name in checks if name not in _RULED}
+        # These go in turn, since each fills the same tables with its rules.
+        for name in filter(checks.__contains__, _RULED):
+            _set_rules(model, name, policy)
+            rows[name] = judge(name)
+        rows |= {name: job.result() for name, job in jobs.items()}
+    return [(check, rows[name]) for name, check in checks.items()]
+
+
+def _set_rules(model: Model, check: str, policy: Policy | None) -> None:
+    if check == "outside_rules" or policy is None:
+        judging.apply_guards(model)
+    elif check == "outside_policy":
+        judging.apply_policy(model, policy)
+    else:
+        judging.apply_limits(model, policy)
 
 
 def _judge(model: Model, sql: str, *, dated: bool) -> list[dict[str, Any]]:
@@ -112,7 +129,6 @@ def _judge(model: Model, sql: str, *, dated: bool) -> list[dict[str, Any]]:
     scope = ""
     if not model.scope.is_whole:
         # A tree is judged whole, so a finding counts if its tree was at work in the range.
-        model.build(["trees_in_scope"])
         scope = "WHERE trace_id IN (SELECT trace_id FROM trees_in_scope) OR trace_id IS NULL"
     rows: list[dict[str, Any]] = model.engine.table(
         f"SELECT severity, {shown}, count(*) AS subjects FROM ({sql}\n) judged {scope} "

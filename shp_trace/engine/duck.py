@@ -1,8 +1,10 @@
 """The engine that runs on this machine."""
 
 import re
+import threading
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from concurrent.futures import CancelledError, Executor, ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -12,10 +14,12 @@ import pyarrow as pa
 from shp_trace.core.errors import InputError
 from shp_trace.core.workers import cores
 from shp_trace.engine import catalog
+from shp_trace.engine.lanes import InTurn, Lanes
 
 _SIZE = re.compile(r"(\d+(?:\.\d+)?)\s*([KMGT])i?B", re.IGNORECASE)
 _BYTES_PER_THREAD = 250 * 10**6  # What a thread is working on cannot be spilled.
 BATCH_ROWS = 16_384
+_MOST_WAITING = 12  # Jobs that wait for another, or for a lane.
 # DuckDB takes filtered records for a fraction of their number, and may then hash them whole.
 _HINT = "/* hash the right side */"
 
@@ -36,6 +40,9 @@ class Engine(Protocol):
 
     def batches(self, sql: str) -> Iterator[pa.RecordBatch]:
         """Stream one of our own queries, which names its largest table first."""
+
+    def together(self) -> AbstractContextManager[Executor]:
+        """Give what runs jobs that use this engine, side by side if it can, in the order given."""
 
 
 def connect(scratch: Path, memory_limit: str | None = None) -> duckdb.DuckDBPyConnection:
@@ -80,50 +87,78 @@ def is_out_of_memory(error: InputError) -> bool:
 
 
 class DuckEngine:
-    def __init__(self, db: duckdb.DuckDBPyConnection) -> None:
+    def __init__(self, db: duckdb.DuckDBPyConnection, lanes: int = 1) -> None:
+        """With several `lanes`, no statement may need what only this connection can see."""
         self.db = db
+        self._lanes = Lanes(lanes, self._disable_optimizers)
+        self._thread = threading.local()
         self._empty: set[str] = set()
 
     def define(self, name: str, sql: str, *, keep: bool) -> None:
-        with worded(), self._hinted(sql):
-            self.db.execute(f"CREATE OR REPLACE {'TABLE' if keep else 'VIEW'} {name} AS {sql}")
+        with self._running(sql) as db:
+            db.execute(f"CREATE OR REPLACE {'TABLE' if keep else 'VIEW'} {name} AS {sql}")
 
     def keep(self, name: str, sql: str) -> None:
-        with worded(), self._hinted(sql):
+        with self._running(sql) as db:
             if name in self._empty:
                 self._empty.remove(name)
-                self.db.execute(f"DROP VIEW {name}; DROP TABLE no_{name}")
-            if self.db.execute(f"CREATE OR REPLACE TABLE {name} AS {sql}").fetchall() == [(0,)]:
+                db.execute(f"DROP VIEW {name}; DROP TABLE no_{name}")
+            if db.execute(f"CREATE OR REPLACE TABLE {name} AS {sql}").fetchall() == [(0,)]:
                 # Told that there are no rows, DuckDB drops all that would join them from its plans.
                 self._empty.add(name)
-                self.db.execute(
+                db.execute(
                     f"ALTER TABLE {name} RENAME TO no_{name};"
                     f"CREATE VIEW {name} AS FROM no_{name} WHERE FALSE"
                 )
 
     def put(self, name: str, table: pa.Table) -> None:
-        self.db.register("given", table)
+        self._connection().register("given", table)
         self.define(name, "FROM given", keep=True)
-        self.db.unregister("given")
+        self._connection().unregister("given")
 
     def table(self, sql: str, parameters: Mapping[str, Any] | None = None) -> pa.Table:
-        with worded(), self._hinted(sql):
-            result = self.db.sql(sql, params=parameters or None)
+        with self._running(sql) as db:
+            result = db.sql(sql, params=parameters or None)
             return pa.table({}) if result is None else result.to_arrow_table()
 
     def batches(self, sql: str) -> Iterator[pa.RecordBatch]:
         with worded(), self.db.cursor() as cursor:
-            with self._without("join_order,build_side_probe_side"):
+            with self._lanes.taken("join_order,build_side_probe_side"):
                 reader = cursor.sql(sql).to_arrow_reader(BATCH_ROWS)
             yield from reader
 
-    def _hinted(self, sql: str) -> AbstractContextManager[None]:
-        return self._without("build_side_probe_side") if _HINT in sql else nullcontext()
+    @contextmanager
+    def together(self) -> Iterator[Executor]:
+        if self._lanes.count == 1:
+            yield InTurn()
+            return
+        cursors: list[duckdb.DuckDBPyConnection] = []
+        over = threading.Event()
+
+        def start() -> None:
+            self._thread.db, self._thread.over = self.db.cursor(), over
+            cursors.append(self._thread.db)
+
+        pool = ThreadPoolExecutor(_MOST_WAITING, initializer=start)
+        try:
+            yield pool
+        finally:
+            over.set()
+            for cursor in cursors:  # After a failure or Ctrl-C, some are still at work.
+                cursor.interrupt()
+            pool.shutdown(cancel_futures=True)
+            for cursor in cursors:
+                cursor.close()
+
+    def _connection(self) -> duckdb.DuckDBPyConnection:
+        return getattr(self._thread, "db", self.db)
 
     @contextmanager
-    def _without(self, optimizers: str) -> Iterator[None]:
-        self.db.execute(f"SET disabled_optimizers = '{optimizers}'")
-        try:
-            yield
-        finally:
-            self.db.execute("RESET disabled_optimizers")
+    def _running(self, sql: str) -> Iterator[duckdb.DuckDBPyConnection]:
+        with worded(), self._lanes.taken("build_side_probe_side" if _HINT in sql else ""):
+            if hasattr(self._thread, "over") and self._thread.over.is_set():
+                raise CancelledError
+            yield self._connection()
+
+    def _disable_optimizers(self, names: str) -> None:
+        self._connection().execute(f"SET disabled_optimizers = '{names}'")

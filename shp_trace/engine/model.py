@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable
+from concurrent.futures import Future
 from typing import Any
 
 import pyarrow as pa
@@ -85,19 +86,32 @@ class Model:
         order: list[str] = []
         for name in names:
             self._visit(name, reads, order)
-        for name in order:
-            self.on_step(name)
-            if name in self._rated:
-                self.engine.put(name, self._rates(self._rated[name]))
-            else:
-                query = self.queries[name]
-                if not query.is_view and (not once or reads[name] > 1 or name in _ALWAYS_KEPT):
-                    self.engine.keep(name, self._filled(query.sql))
-                else:
-                    self.engine.define(name, self._filled(query.sql), keep=False)
-            if name == "descent":
-                self._refuse_too_deep()
-            self.built.add(name)
+        jobs: dict[str, Future[None]] = {}
+        with self.engine.together() as pool:
+            for name in order:
+                needed = [jobs[table] for table in self._tables_read(name) if table in jobs]
+                is_shared = not once or reads[name] > 1 or name in _ALWAYS_KEPT
+                jobs[name] = pool.submit(self._make, name, needed, is_shared)
+            for job in jobs.values():
+                job.result()
+
+    def _make(self, name: str, needed: list[Future[None]], is_shared: bool) -> None:
+        for job in needed:
+            job.result()
+        self.on_step(name)
+        if name in self._rated:
+            self.engine.put(name, self._rates(self._rated[name]))
+        elif is_shared and not self.queries[name].is_view:
+            self.engine.keep(name, self._filled(self.queries[name].sql))
+        else:
+            self.engine.define(name, self._filled(self.queries[name].sql), keep=False)
+        if name == "descent":
+            self._refuse_too_deep()
+        self.built.add(name)
+
+    def _tables_read(self, name: str) -> list[str]:
+        query = self.queries.get(name)
+        return catalog.tables_read(query.sql) if query else [self._rated[name]]
 
     def _visit(self, name: str, reads: Counter[str], order: list[str]) -> None:
         if name in self.built or (name not in self.queries and name not in self._rated):
@@ -106,7 +120,7 @@ class Model:
         query = self.queries.get(name)
         # A view reads its tables again each time that it is read.
         if reads[name] == 1 or (query and query.is_view and reads[name] == 2):
-            for table in catalog.tables_read(query.sql) if query else [self._rated[name]]:
+            for table in self._tables_read(name):
                 self._visit(table, reads, order)
         if name not in order:
             order.append(name)

@@ -12,6 +12,7 @@ from pyspark.sql import SparkSession
 
 from shp_trace.core.errors import InputError
 from shp_trace.engine.dialect import for_spark
+from shp_trace.engine.lanes import InTurn
 from shp_trace.engine.model import MAX_DEPTH
 
 _LOCAL = {
@@ -78,6 +79,9 @@ class SparkEngine:
 
     def batches(self, sql: str) -> Iterator[pa.RecordBatch]:
         yield from self.table(sql).to_batches()
+
+    def together(self) -> InTurn:
+        return InTurn()
 
     def close(self) -> None:
         for name in self._views:
