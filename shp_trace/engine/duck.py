@@ -132,23 +132,25 @@ class DuckEngine:
         if self._lanes.count == 1:
             yield InTurn()
             return
-        cursors: list[duckdb.DuckDBPyConnection] = []
+        cursors: dict[threading.Thread, duckdb.DuckDBPyConnection] = {}
         over = threading.Event()
 
         def start() -> None:
             self._thread.db, self._thread.over = self.db.cursor(), over
-            cursors.append(self._thread.db)
+            cursors[threading.current_thread()] = self._thread.db
 
         pool = ThreadPoolExecutor(_MOST_WAITING, initializer=start)
         try:
             yield pool
         finally:
             over.set()
-            for cursor in cursors:  # After a failure or Ctrl-C, some are still at work.
-                cursor.interrupt()
-            pool.shutdown(cancel_futures=True)
-            for cursor in cursors:
-                cursor.close()
+            pool.shutdown(wait=False, cancel_futures=True)
+            # After a failure or Ctrl-C some are still at work, and one may be only about to begin.
+            for thread, cursor in cursors.copy().items():
+                while thread.is_alive():
+                    cursor.interrupt()
+                    thread.join(0.05)
+            pool.shutdown()
 
     def _connection(self) -> duckdb.DuckDBPyConnection:
         return getattr(self._thread, "db", self.db)

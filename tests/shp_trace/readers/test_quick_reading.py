@@ -7,6 +7,7 @@ from contextlib import ExitStack
 import pytest
 
 from shp_trace.core import schema
+from shp_trace.engine import parsing
 from shp_trace.engine.reading import Reading, find_logs, read_logs, scratch_database
 from tests.support.streams import write_lines
 
@@ -76,3 +77,33 @@ def test_a_field_that_only_a_late_line_has_is_read(tmp_path, name):
     rows = read(write_lines(tmp_path / "log.jsonl", lines), data=False)
     assert [row["web_searches"] for row in rows[-2:]] == [None, 2]
     assert rows[0].keys() == schema.COLUMNS.keys() - set(ONLY_WITH_DATA)
+
+
+@pytest.mark.parametrize("data", [False, True])
+def test_a_line_reads_the_same_whether_or_not_the_sample_showed_its_fields(
+    tmp_path, monkeypatch, data
+):
+    draw = random.Random(2)
+    values = {schema.TEXT: ["a b", "", 7], schema.FLAG: [True, False], schema.USD: [0, 0.125, "2"]}
+    choices = {f.wire: values.get(f.type, [0, 12]) for f in schema.DATA if f.wire and f.column}
+    choices |= CHOICES | {"costKnown": [True, False], "description": ["Look  around"]}
+    lines = [
+        line(
+            draw.choice(TYPES),
+            {name: draw.choice(among) for name, among in choices.items() if draw.random() < 0.1},
+        )
+        for _ in range(1500)
+    ]
+    path = write_lines(tmp_path / "log.jsonl", lines)
+    monkeypatch.setattr(parsing, "sample_of", lambda texts: texts)
+    shown = read(path, data)
+    monkeypatch.setattr(parsing, "sample_of", lambda texts: texts[:0])
+    for text, one, other in zip(lines, shown, read(path, data), strict=True):
+        assert one == other, text
+
+
+def test_a_late_line_that_is_no_json_costs_no_other_line(tmp_path):
+    good = line("usage", {"promptTokens": 5, "model": "m" * 900})
+    lines = [*[good] * 14000, good[:-9], *[good] * 6000]
+    rows = read(write_lines(tmp_path / "log.jsonl", lines), data=False)
+    assert [row["line"] for row in rows] == [n for n in range(1, 20002) if n != 14001]
