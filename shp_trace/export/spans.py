@@ -29,6 +29,7 @@ class Spans(NamedTuple):
 
     ids: list[Ids]
     encoded: pa.Array
+    """Each ends with the encoding's separator, which protobuf has none of."""
     settled: list[bool]
 
     def each(self) -> Iterator[tuple[Ids, bytes, bool]]:
@@ -84,14 +85,15 @@ def _bounds(records: pa.RecordBatch) -> pa.Array:
 def _encoded(templates: Templates, encoding: Encoding, records: pa.RecordBatch) -> Spans:
     bounds, times = _bounds(records), records["time_ns"]
     texts = pc.binary_join(pa.ListArray.from_arrays(bounds, records["record"]), ",")
-    bodies, settled = templates.bodies(texts, pa.ListArray.from_arrays(bounds, times))
+    *body, settled = templates.bodies(texts, pa.ListArray.from_arrays(bounds, times))
     given = [records[name].take(bounds[:-1]) for name in ("trace", "span", "parent")]
     valid = pc.match_substring_regex(pc.binary_join_element_wise(*given, ":"), f"^{_VALID}$")
     ids = list(map(valid_ids if valid.false_count else Ids, *(c.to_pylist() for c in given)))
     starts, ends = (times.take(at).to_pylist() for at in (bounds[:-1], pc.subtract(bounds[1:], 1)))
-    sizes = pc.binary_length(bodies).to_pylist()
+    sizes = pc.add(*map(pc.binary_length, body)).to_pylist()
     heads = pa.array(list(map(encoding.head, ids, starts, ends, sizes)), BYTES)
-    return Spans(ids, pc.binary_join_element_wise(heads, bodies, pa.scalar(b"", BYTES)), settled)
+    after, between = pa.array([encoding.separator, b""], BYTES)
+    return Spans(ids, pc.binary_join_element_wise(heads, *body, after, between), settled)
 
 
 def _prepared(model: Model, *names: str, **values: bool) -> str:

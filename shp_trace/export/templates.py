@@ -35,6 +35,14 @@ class _Template(NamedTuple):
     settled: bool
 
 
+class Bodies(NamedTuple):
+    """Each body is in two parts, since joining them would copy it once more."""
+
+    filled: pa.Array
+    ends: pa.Array
+    settled: list[bool]
+
+
 class Templates:
     """Gives the bodies of spans, under one mapping and one encoding."""
 
@@ -43,7 +51,7 @@ class Templates:
         self._shared = lru_cache(_REMEMBERED)(self._for_form)
         self._encoder = lru_cache(_REMEMBERED)(self._new_encoder)
 
-    def bodies(self, texts: pa.Array, times_ns: pa.Array) -> tuple[pa.Array, list[bool]]:
+    def bodies(self, texts: pa.Array, times_ns: pa.Array) -> Bodies:
         """Give each span's body and whether it is settled, from its records' text and times."""
         forms = forms_of(texts, DECIDING | self._mapping.deciding)
         uses = Counter(forms.chosen)
@@ -59,7 +67,8 @@ class Templates:
         templates += map(self._alone, *(c.filter(alone).to_pylist() for c in (texts, times_ns)))
         chosen = pc.replace_with_mask(chosen, alone, rest)
         settled = pa.array([each.settled for each in templates]).take(chosen)
-        return _filled(templates, chosen, forms), settled.to_pylist()
+        ends = pa.array([each.end for each in templates], BYTES).take(chosen)
+        return Bodies(_filled(templates, chosen, forms), ends, settled.to_pylist())
 
     def _alone(self, text: str, times_ns: list[int]) -> _Template:
         records, facts, settled = gathered(msgspec.json.decode(f"[{text}]"), times_ns)
@@ -95,7 +104,7 @@ class Templates:
 
 
 def _filled(templates: list[_Template], chosen: pa.Array, forms: Forms) -> pa.Array:
-    """Give each span's body. No encoder is given the same value twice."""
+    """Give each span's body but for its end. No encoder is given the same value twice."""
     values, lists = forms.values, pa.list_(pa.int64())
     encoders = list(dict.fromkeys(encode for each in templates for encode in each.encoders))
     # A job is one number, which says both how to encode and what.
@@ -106,7 +115,8 @@ def _filled(templates: list[_Template], chosen: pa.Array, forms: Forms) -> pa.Ar
     jobs = pc.add(hows.values, forms.blanks.values.take(at)).dictionary_encode()
     distinct = map(divmod, jobs.dictionary.to_pylist(), repeat(len(values)))
     done = pa.array([encoders[how](values[what]) for how, what in distinct], BYTES)
-    parts = pa.ListArray.from_arrays(hows.offsets, done.take(jobs.indices))
-    ends = pa.array([each.end for each in templates], BYTES).take(chosen)
-    nothing = pa.scalar(b"", BYTES)
-    return pc.binary_join_element_wise(pc.binary_join(parts, nothing), ends, nothing)
+    # A span's parts lie side by side, so leaving out the offsets between them joins them.
+    parts = done.take(jobs.indices)
+    _, offsets, data = parts.buffers()
+    bounds = pa.Array.from_buffers(pa.int64(), len(parts) + 1, [None, offsets]).take(hows.offsets)
+    return pa.Array.from_buffers(BYTES, len(chosen), [None, bounds.buffers()[1], data])

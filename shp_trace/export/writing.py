@@ -48,10 +48,8 @@ def write_spans(
 def _requests(encoding: Encoding, spans: pa.Array) -> Iterator[tuple[list[bytes], int]]:
     """Give the parts of each request, and its number of spans."""
     gap, room = len(encoding.separator), MAX_REQUEST_BYTES - encoding.overhead
-    starts = [0, *pc.cumulative_sum(pc.add(pc.binary_length(spans), gap)).to_pylist()]
-    together = pa.ListArray.from_arrays([0, len(spans)], spans)
-    joined = pc.binary_join(together, pa.scalar(encoding.separator, spans.type)).buffers()[-1]
-    first = 0
+    starts = [0, *pc.cumulative_sum(pc.binary_length(spans)).to_pylist()]
+    joined, first = spans.buffers()[-1], 0
     while first < len(spans):
         following = max(first + 1, bisect_right(starts, starts[first] + room) - 1)
         text = joined[starts[first] : starts[following] - gap]

@@ -47,6 +47,11 @@ def both_ways(monkeypatch):
     return results
 
 
+def whole(bodies):
+    parts = zip(bodies.filled.to_pylist(), bodies.ends.to_pylist(), strict=True)
+    return list(map(b"".join, parts)), bodies.settled
+
+
 @pytest.mark.parametrize("protobuf", [False, True], ids=["json", "protobuf"])
 @pytest.mark.parametrize("name", MAPPINGS)
 def test_any_value_in_any_field(both_ways, name, protobuf):
@@ -63,9 +68,8 @@ def test_any_value_in_any_field(both_ways, name, protobuf):
     # With no field named as deciding, each that decides has to give itself away.
     for mapping in (MAPPINGS[name], replace(MAPPINGS[name], deciding=frozenset())):
         made = templates.Templates(mapping, encoding_for(mapping, None, protobuf=protobuf), True)
-        filled, alone = both_ways(lambda made=made: made.bodies(texts, times))
-        assert filled[0].to_pylist() == alone[0].to_pylist()
-        assert filled[1] == alone[1]
+        filled, alone = both_ways(lambda made=made: whole(made.bodies(texts, times)))
+        assert filled == alone
 
 
 @pytest.mark.parametrize("name", MAPPINGS)
