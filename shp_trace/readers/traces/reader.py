@@ -1,4 +1,4 @@
-"""Reads traces in two passes: each span is held, and then each trace is read as a whole."""
+"""Reads traces in two steps: each span alone, and then each trace as a whole."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from hashlib import sha256

@@ -14,6 +14,7 @@ Events = list[tuple[str, int, Json]]
 """Each has a name, a time and attributes."""
 
 _HEX = re.compile(r"[0-9a-fA-F]+")
+# A mask checks the shape of ids in half of the time that a pattern takes.
 _MASK = bytes.maketrans(b"123456789abcdef", b"0" * 15)
 _NO_TRACE, _NO_SPAN = "0" * 32, "0" * 16
 _PLAIN = {f"{_NO_TRACE}-{_NO_SPAN}-{parent}".encode() for parent in (_NO_SPAN, "")}

@@ -3,6 +3,7 @@
 import gzip
 import json
 from contextlib import ExitStack
+from hashlib import sha256
 
 import pytest
 
@@ -14,9 +15,12 @@ from shp_trace.engine.reading import Reading
 from shp_trace.engine.scope import Scope
 from shp_trace.engine.sink import ArrowSink
 from shp_trace.readers import lines
-from shp_trace.readers.protocol import Source
+from shp_trace.readers.decoding import BadLine
+from shp_trace.readers.protocol import Document, Source
+from shp_trace.readers.traces.decoders import otlp_json
 from shp_trace.readers.traces.reader import TraceReader
-from tests.support.traces import CHAT, USAGE, agent, request, span
+from shp_trace.readers.traces.span import ids_of
+from tests.support.traces import CHAT, TRACE, USAGE, agent, request, span
 
 OURS = {"error.type": "timeout"}
 
@@ -61,6 +65,36 @@ def test_pieces_give_what_the_whole_does(tmp_path, monkeypatch, saved):
     monkeypatch.setattr(lines, "_CHUNK_BYTES", 50)
     monkeypatch.setattr(assembling, "_PIECE_BYTES", 1)
     assert tables(path) == [events, problems]
+
+
+def test_a_request_gives_the_same_at_once_as_span_by_span(monkeypatch):
+    spans = span(agent("a"), span(CHAT), span(CHAT), span({"zero": 0, "empty": "", "half": 0.5}))
+    spans[1]["spanId"] = "0" * 16
+    groups = [{"scopeSpans": [{"spans": [each]}, {"spans": []}]} for each in spans]
+    text = json.dumps({"resourceSpans": groups}).encode()
+    document = Document(1, text, lambda *_: enumerate(otlp_json.in_request(text)))
+    at_once = TraceReader().parts_in([document], frozenset({"hashes"}))
+    compact = (json.dumps(spans[n], separators=(",", ":")).encode() for n in (0, 2, 3))
+    assert [part[2] for part in at_once.parts] == [sha256(each).hexdigest() for each in compact]
+    assert [fault.code for fault in at_once.faults] == ["bad_span"]
+    monkeypatch.setattr(otlp_json, "_MOST_AT_ONCE", 0)
+    assert TraceReader().parts_in([document], frozenset({"hashes"})) == at_once
+
+
+@pytest.mark.parametrize(
+    ("given", "right"),
+    [
+        ((TRACE, "a" * 16, "b" * 16), (TRACE, "a" * 16, "b" * 16)),
+        ((TRACE, "a" * 16, "0" * 16), (TRACE, "a" * 16, None)),
+        ((TRACE.upper(), "a" * 16, ""), (TRACE, "a" * 16, None)),
+        ((TRACE, "a" * 16, "\ud83d" * 16), (TRACE, "a" * 16, None)),
+        ((TRACE, "1", "b" * 16), (TRACE, "1".zfill(16), "b" * 16)),
+    ],
+)
+def test_only_plain_ids_are_taken_as_they_are(given, right):
+    assert ids_of(*given) == right
+    with pytest.raises(BadLine):
+        ids_of("0" * 32, *given[1:])
 
 
 @pytest.mark.parametrize("rotated", [True, False])
