@@ -20,6 +20,8 @@ from shp_trace.readers.protocol import Part, Source
 Batches = Iterator[pa.RecordBatch]
 # Each statement takes milliseconds to plan, and DuckDB shares its batches out among its threads.
 _BYTES_PER_INSERT = 24 * 2**20
+# A thread's share of an insert is copied once more, unless it fills a group of 122,880 rows.
+_BYTES_OF_EVENTS = 64 * 2**20
 # Lines flow into one statement as they are cut, and are held until it ends.
 _BYTES_PER_FLOW = 160 * 2**20
 _TABLES = {
@@ -63,7 +65,7 @@ class Loader:
             self._fields = parsing.fields_in(batch["text"], self._fields)
         self._waiting[kind].append(batch)
         self._bytes[kind] += batch.get_total_buffer_size()
-        if self._bytes[kind] >= _BYTES_PER_INSERT:
+        if self._bytes[kind] >= (_BYTES_OF_EVENTS if kind == "events" else _BYTES_PER_INSERT):
             self._start_insert(kind)
 
     def flush(self) -> None:
