@@ -32,8 +32,8 @@ found AS (
     WHERE price_advice IS NOT NULL OR (basis = 'priced' AND list_usd <> usd)
     UNION ALL BY NAME
     SELECT coalesce(a.start_id, a.final_id) AS event_id, TRUE AS countedElsewhere
-    FROM all_lineage a
-    SEMI JOIN copying_agents o ON a.trace_id = o.trace_id AND a.span_id = o.span_id
+    FROM runs a
+    SEMI JOIN copying_agents o ON a.trace = o.trace_id AND a.span_id = o.span_id
     ANTI JOIN all_charges c ON a.agent_id = c.agent_id AND c.unit <> 'agent'
     WHERE a.kind = 'dispatch'
     UNION ALL BY NAME

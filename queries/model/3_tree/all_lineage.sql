@@ -57,8 +57,10 @@ SELECT
     s.format,
     s.file,
     a.line,
-    a.title
+    coalesce(a.title, w.title) AS title
 FROM rooted a
 LEFT JOIN runs p ON a.parent_id = p.run
 LEFT JOIN owners o ON a.trace = o.trace AND a.tree = o.tree_id
 JOIN sources s ON a.source_id = s.source_id
+LEFT JOIN (SELECT twin_id, min(title) AS title FROM twins GROUP BY twin_id) w ON a.run = w.twin_id
+ANTI JOIN twins x ON a.run = x.agent_id

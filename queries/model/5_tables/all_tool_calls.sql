@@ -42,7 +42,8 @@ joined AS (
     LEFT JOIN vetoes v ON c.trace = v.trace AND c.span = v.parent AND c.nth = v.nth AND v.phase = 'Post'
 )
 SELECT
-    c.trace_id, c.span_id, a.tree_id, c.agent_id, a.agent, c.time_ns, c.end_ns,
+    coalesce(w.twin_trace_id, c.trace_id) AS trace_id,
+    c.span_id, a.tree_id, a.agent_id, a.agent, c.time_ns, c.end_ns,
     c.said.tool,
     c.said.callId AS call_id,
     c.said.origin,
@@ -64,5 +65,7 @@ SELECT
     c.says_all OR c.said.access IS NOT NULL AS accesses_known,
     f.folder
 FROM joined c
-JOIN all_lineage a ON c.agent_id = a.agent_id
-LEFT JOIN folders f ON a.start_id = f.event_id
+ANTI JOIN twin_tool_calls t ON c.event_id = t.event_id
+LEFT JOIN twins w ON c.agent_id = w.agent_id
+JOIN all_lineage a ON coalesce(w.twin_id, c.agent_id) = a.agent_id
+LEFT JOIN folders f ON coalesce(w.start_id, a.start_id) = f.event_id
