@@ -4,9 +4,9 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import cache, lru_cache
 from hashlib import sha256
-from itertools import count
+from itertools import compress, count
 from typing import Any
 
 import pyarrow as pa
@@ -185,10 +185,7 @@ class ArrowSink:
     def scan(self, source: Source, first: int, lines: list[bytes]) -> None:
         if not self._hashes:
             return
-        import pyarrow.compute as pc
-
-        hints = pc.match_substring_regex(pa.array(lines, pa.binary()), SECRET_HINT)
-        for index in pc.indices_nonzero(hints).to_pylist():
+        for index in compress(count(), map(_secret_hint(), lines)):
             found: set[str] = set()
             at = Place(source.source_id, first + index, text=lines[index])
             with suppress(BadLine, RecursionError, AttributeError):
@@ -305,6 +302,17 @@ class ArrowSink:
         except pa.ArrowInvalid:
             batch = batches.line_batch([(*b[:2], b"\n".join(self._as_text(*b))) for b in blocks])
         self._emit("lines", batch)
+
+
+@cache
+def _secret_hint() -> Callable[[bytes], object]:
+    """Arrow would compile the pattern anew for each file."""
+    import re2
+
+    options = re2.Options()
+    options.encoding = re2.Options.Encoding.LATIN1
+    search: Callable[[bytes], object] = re2.compile(SECRET_HINT.encode(), options).search
+    return search
 
 
 def _hash(at: Place) -> str | None:

@@ -85,7 +85,7 @@ class Source(Struct, gc=False):
         """Take note of the next piece of the content."""
         self.size += len(chunk)
         if self.digest:
-            self.lines += chunk.count(b"\n")
+            self.lines += len(chunk) - len(chunk.replace(b"\n", b""))  # Quicker than count.
             self.digest.update(chunk)
 
 

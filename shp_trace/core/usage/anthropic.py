@@ -1,11 +1,21 @@
 """Reads the `usage` of Anthropic's Messages API."""
 
 from collections.abc import Iterator, Sequence
+from typing import Annotated, Literal
 
-from msgspec import Raw, Struct, json
+from msgspec import Meta, Raw, Struct, json
 
 from shp_trace.core.usage.counts import Usage, reconciled, stated
-from shp_trace.core.usage.reading import Count, Json, Reading, Step, fields_of, parsed, unknown_in
+from shp_trace.core.usage.reading import (
+    Count,
+    Json,
+    Reading,
+    Step,
+    Whole,
+    fields_of,
+    parsed,
+    unknown_in,
+)
 
 
 class _Lives(Struct, gc=False):
@@ -44,29 +54,47 @@ class _Usage(_Counts, gc=False):
     total_tokens: Count = None  # Relays add it.
 
 
-class _PlainLives(_Lives, forbid_unknown_fields=True): ...
+class _Plain(Struct, forbid_unknown_fields=True, frozen=True, gc=False):
+    """A part of a usage in which every field is known, and every count is there or is 0."""
 
 
-class _PlainOutput(_Output, forbid_unknown_fields=True): ...
+class _PlainLives(_Plain, frozen=True):
+    ephemeral_5m_input_tokens: Whole = 0
+    ephemeral_1h_input_tokens: Whole = 0
 
 
-class _PlainTools(_Tools, forbid_unknown_fields=True):
-    web_fetch_requests: Count = None
+class _PlainOutput(_Plain, frozen=True):
+    thinking_tokens: Whole = 0
 
 
-class _PlainIteration(_Iteration, forbid_unknown_fields=True):
-    cache_creation: _PlainLives | None = None
+class _PlainTools(_Plain, frozen=True):
+    web_search_requests: Whole = 0
+    web_fetch_requests: Whole = 0
 
 
-class _Plain(_Usage, forbid_unknown_fields=True):
-    cache_creation: _PlainLives | None = None
-    output_tokens_details: _PlainOutput | None = None
-    server_tool_use: _PlainTools | None = None
-    iterations: Sequence[_PlainIteration] | None = None
-    total_tokens: None = None
+class _PlainCounts(_Plain, frozen=True):
+    input_tokens: Whole
+    output_tokens: Whole
+    cache_read_input_tokens: Whole = 0
+    cache_creation_input_tokens: Whole = 0
+    cache_creation: _PlainLives = _PlainLives()
 
 
-_decode_plain = json.Decoder(_Plain).decode
+class _PlainIteration(_PlainCounts, kw_only=True, frozen=True):
+    type: Literal["message"]
+    model: str | None = None
+
+
+class _PlainUsage(_PlainCounts, frozen=True):
+    output_tokens_details: _PlainOutput = _PlainOutput()
+    server_tool_use: _PlainTools = _PlainTools()
+    service_tier: str | None = None
+    speed: str | None = None
+    inference_geo: str | None = None
+    iterations: Annotated[list[_PlainIteration], Meta(max_length=1)] | None = None
+
+
+_decode_plain = json.Decoder(_PlainUsage).decode
 _KNOWN = {
     # A fallback credit is already in the counts, and a fetch costs only its tokens.
     "": fields_of(_Usage, "fallback_credit"),
@@ -81,7 +109,14 @@ _SAMPLING = ("message", "fallback_message")
 def anthropic_usage(raw: Json, provider: str | None = None, reply: Json | None = None) -> Reading:
     """Read a `usage`, or raise `BadUsage`. The `reply` says whether the model declined."""
     given = parsed(raw, _Usage)
-    usage = _whole(given, provider)
+    usage = _counted(given, provider)
+    usage.service_tier = stated(given.service_tier)
+    usage.speed = stated(given.speed)
+    usage.region = stated(given.inference_geo)
+    if given.output_tokens_details:
+        usage.reasoning_tokens = given.output_tokens_details.thinking_tokens or None
+    if given.server_tool_use:
+        usage.web_searches = given.server_tool_use.web_search_requests or None
     if reply and reply.get("stop_reason") == "refusal" and not given.output_tokens:
         usage.maybe_free = True
     if given.total_tokens and not given.iterations:
@@ -104,22 +139,16 @@ def plain_usage(text: Raw | bytes, provider: str | None = None) -> Usage | None:
         given = _decode_plain(text)
     except ValueError:
         return None
-    steps, usage = given.iterations, _whole(given, provider)
-    if steps and (len(steps) > 1 or steps[0].type != "message"):
+    reads, writes = given.cache_read_input_tokens, given.cache_creation_input_tokens
+    sent, lives = given.input_tokens + reads + writes, given.cache_creation
+    hour = lives.ephemeral_1h_input_tokens
+    if not (sent and given.output_tokens) or hour + lives.ephemeral_5m_input_tokens > writes:
         return None
-    adds_up = usage.cache_write_tokens == (given.cache_creation_input_tokens or 0)
-    return usage if adds_up and usage.input_tokens and usage.output_tokens else None
-
-
-def _whole(given: _Usage, provider: str | None) -> Usage:
-    usage = _counted(given, provider)
-    usage.service_tier = stated(given.service_tier)
-    usage.speed = stated(given.speed)
+    thought = given.output_tokens_details.thinking_tokens or None
+    usage = Usage(sent, given.output_tokens, reads, writes, hour, provider, thought)
+    usage.web_searches = given.server_tool_use.web_search_requests or None
+    usage.service_tier, usage.speed = stated(given.service_tier), stated(given.speed)
     usage.region = stated(given.inference_geo)
-    if given.output_tokens_details:
-        usage.reasoning_tokens = given.output_tokens_details.thinking_tokens or None
-    if given.server_tool_use:
-        usage.web_searches = given.server_tool_use.web_search_requests or None
     return usage
 
 

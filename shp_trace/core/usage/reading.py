@@ -16,7 +16,8 @@ TURNED_AWAY = frozenset(
     {301, 302, 307, 308, 400, 401, 402, 403, 404, 405, 409, 410, 411, 413, 414, 415, 421, 422, 429}
     | {431, 501, 529}
 )
-Count = Annotated[int, Meta(ge=0, lt=MAX_COUNT)] | None
+Whole = Annotated[int, Meta(ge=0, lt=MAX_COUNT)]
+Count = Whole | None
 Json = Mapping[str, Any]
 _Shape = TypeVar("_Shape")
 

@@ -55,7 +55,7 @@ def test_a_plain_usage_is_what_the_full_reading_gives():
         "speed": ["standard", "Fast"],
     }
     draw, plain = random.Random(1), 0
-    for _ in range(5000):
+    for _ in range(15_000):
         raw = {name: draw.choice(among) for name, among in choices.items() if draw.random() < 0.7}
         raw |= draw.choice([{}, {}, {}, {"total_tokens": 999}, {"gpu_seconds": 1}])
         if usage := plain_usage(json.dumps(raw).encode(), "anthropic"):
