@@ -1,10 +1,7 @@
 -- One path holds one definition.
-WITH hashed AS (
-    SELECT *, data ->> '$.definitionHash' AS hash FROM started_children
-),
-compared AS (
+WITH compared AS (
     SELECT *, lag(hash) OVER (PARTITION BY definition ORDER BY start_ns, agent_id) AS earlier
-    FROM hashed
+    FROM child_identities
 )
 SELECT
     trace_id, span_id, file, line,

@@ -1,12 +1,5 @@
 -- A durable task runs once. Two state files cannot know of each other, so that is only a warning.
-WITH keyed AS (
-    SELECT
-        *, coalesce(data ->> '$.agentId', agent) AS agent_key, data ->> '$.taskStore' AS store,
-        coalesce(data ->> '$.project', project) AS project_key
-    FROM started_children
-    WHERE own_task IS NOT NULL
-),
-numbered AS (
+WITH numbered AS (
     SELECT
         *,
         row_number() OVER (
@@ -15,7 +8,8 @@ numbered AS (
         row_number() OVER (
             PARTITION BY project_key, principal, agent_key, own_task, store ORDER BY start_ns, agent_id
         ) AS nth_in_store
-    FROM keyed
+    FROM child_identities
+    WHERE own_task IS NOT NULL
 )
 SELECT
     trace_id, span_id, file, line,

@@ -18,8 +18,10 @@ from shp_trace.core.errors import InputError
 from shp_trace.engine import catalog
 from shp_trace.engine.catalog import Query
 from shp_trace.engine.model import Model
+from shp_trace.engine.portions import portions_of
 from shp_trace.engine.text import fill
 
+Rows = list[dict[str, Any]]
 SEVERITIES = ("violation", "warning", "note")
 _PASSED, _UNSUPPORTED = "passed", "unsupported"
 _PLACE = {"trace_id": "VARCHAR", "span_id": "VARCHAR", "file": "VARCHAR", "line": "BIGINT"}
@@ -39,6 +41,15 @@ _COVERAGE = pa.schema(
     }
 )
 _DATE = {"agent": "VARCHAR", "time_ns": "BIGINT"}
+# The checks that look beyond one trace, and the tables that they need from every portion.
+_ACROSS_TRACES = {
+    "broken_chain": [],
+    "ceiling": ["all_charges"],
+    "changed_definition": ["child_identities"],
+    "conflicting_records": [],
+    "task_run_twice": ["child_identities"],
+    "unusable_input": ["model_problems"],
+}
 _RULED = ("outside_policy", "outside_rules", "over_policy_limit")
 _DATED = ("outside_policy", "over_policy_limit", "wider_child")
 
@@ -83,7 +94,7 @@ def audit(
 
 def _judge_all(
     model: Model, max_usd: Decimal | None, policy: Policy | None
-) -> list[tuple[Query, list[dict[str, Any]]]]:
+) -> list[tuple[Query, Rows]]:
     """Run each of our checks that applies."""
     applies = {
         "outside_policy": policy is not None,
@@ -91,10 +102,24 @@ def _judge_all(
         "ceiling": max_usd is not None,
     }
     checks = {n: check for n, check in catalog.folder("checks").items() if applies.get(n, True)}
-    tables = [table for check in checks.values() for table in catalog.tables_read(check.sql)]
-    model.build(tables + ["trees_in_scope"] * (not model.scope.is_whole))
+    across = {name: checks[name] for name in _ACROSS_TRACES if name in checks}
+    within = {name: check for name, check in checks.items() if name not in across}
+    gathered = [table for name in across for table in _ACROSS_TRACES[name]]
+    rows: dict[str, Rows] = {name: [] for name in checks}
+    for part in portions_of(model, gathered + ["trees_in_scope"] * (not model.scope.is_whole)):
+        for name, found in _judge_each(part, checks if part is model else within, max_usd, policy):
+            rows[name] += found
+    if part is not model:
+        rows.update(_judge_each(model, across, max_usd, policy))
+    return [(check, rows[name]) for name, check in checks.items()]
 
-    def judge(name: str) -> list[dict[str, Any]]:
+
+def _judge_each(
+    model: Model, checks: dict[str, Query], max_usd: Decimal | None, policy: Policy | None
+) -> list[tuple[str, Rows]]:
+    model.build(table for check in checks.values() for table in catalog.tables_read(check.sql))
+
+    def judge(name: str) -> Rows:
         model.on_step(name)
         sql = model.prepare(fill(checks[name].sql, max_usd=max_usd))
         return _judge(model, sql, dated=name in _DATED)
@@ -106,8 +131,7 @@ def _judge_all(
         for name in filter(checks.__contains__, _RULED):
             _set_rules(model, name, policy)
             rows[name] = judge(name)
-        rows |= {name: job.result() for name, job in jobs.items()}
-    return [(check, rows[name]) for name, check in checks.items()]
+        return [*rows.items(), *((name, job.result()) for name, job in jobs.items())]
 
 
 def _set_rules(model: Model, check: str, policy: Policy | None) -> None:
@@ -119,7 +143,7 @@ def _set_rules(model: Model, check: str, policy: Policy | None) -> None:
         judging.apply_limits(model, policy)
 
 
-def _judge(model: Model, sql: str, *, dated: bool) -> list[dict[str, Any]]:
+def _judge(model: Model, sql: str, *, dated: bool) -> Rows:
     """Give each finding as a row, and the rest as one row for each verdict."""
     quiet = f"severity IN ('{_PASSED}', '{_UNSUPPORTED}')"
     columns = {name: name for name in (*_PLACE, "message")}
@@ -130,7 +154,7 @@ def _judge(model: Model, sql: str, *, dated: bool) -> list[dict[str, Any]]:
     if not model.scope.is_whole:
         # A tree is judged whole, so a finding counts if its tree was at work in the range.
         scope = "WHERE trace_id IN (SELECT trace_id FROM trees_in_scope) OR trace_id IS NULL"
-    rows: list[dict[str, Any]] = model.engine.table(
+    rows: Rows = model.engine.table(
         f"SELECT severity, {shown}, count(*) AS subjects FROM ({sql}\n) judged {scope} "
         "GROUP BY " + ", ".join(str(n + 1) for n in range(len(columns) + 1))
     ).to_pylist()
@@ -161,7 +185,7 @@ def _completed(model: Model, text: str) -> str:
     return f"SELECT {columns} FROM ({sql}\n) own"
 
 
-def _coverage(check: Query, rows: list[dict[str, Any]]) -> dict[str, Any]:
+def _coverage(check: Query, rows: Rows) -> dict[str, Any]:
     return {
         "check": check.name,
         "description": check.description,

@@ -10,7 +10,7 @@ from shp_trace.core.errors import InputError
 from shp_trace.core.prices import Prices
 from shp_trace.core.workers import cores, shared_workers, start_workers
 from shp_trace.engine import titles
-from shp_trace.engine.duck import DuckEngine, connect, worded
+from shp_trace.engine.duck import DuckEngine, connect, events_that_fit, worded
 from shp_trace.engine.model import Model
 from shp_trace.engine.reading import (
     Reading,
@@ -102,6 +102,7 @@ def _open_logs(
         db = stack.enter_context(connect(scratch, reading.memory_limit))
         lanes = 1 if reading.memory_limit else cores(most=4)
         model = Model(DuckEngine(db, lanes), scope, prices, reading.titles)
+        model.events_per_portion = events_that_fit(db)
         if is_large:
             meanwhile.submit(prices.load_list)
         loader = read_logs(db, inputs.sources, reading)

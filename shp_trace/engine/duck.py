@@ -18,6 +18,8 @@ from shp_trace.engine.lanes import InTurn, Lanes
 
 _SIZE = re.compile(r"(\d+(?:\.\d+)?)\s*([KMGT])i?B", re.IGNORECASE)
 _BYTES_PER_THREAD = 250 * 10**6  # What a thread is working on cannot be spilled.
+_BYTES_PER_EVENT = 2000
+_FEWEST_EVENTS = 100_000  # Or planning would take longer than the work.
 BATCH_ROWS = 16_384
 _MOST_WAITING = 12  # Jobs that wait for another, or for a lane.
 # DuckDB takes filtered records for a fraction of their number, and may then hash them whole.
@@ -52,20 +54,28 @@ def connect(scratch: Path, memory_limit: str | None = None) -> duckdb.DuckDBPyCo
         "preserve_insertion_order": False,
         "temp_directory": str(scratch / "spill"),
         "python_enable_replacements": False,
+        # A checkpoint compresses the tables, which takes longer than to spill them as they are.
+        "checkpoint_threshold": "1000TB",
     }
     if memory_limit:
         if not (size := _SIZE.fullmatch(memory_limit)):
             raise InputError(f"Write the memory limit as 2GB or 500MB, not {memory_limit!r}.")
         config["memory_limit"] = memory_limit
-        limit = float(size[1]) * 1000 ** ("KMGT".index(size[2].upper()) + 1)
-        config["threads"] = max(1, cores(most=int(limit / _BYTES_PER_THREAD)))
-    else:
-        # A checkpoint compresses tables in memory, which takes a quarter of a question's time.
-        config["checkpoint_threshold"] = "2GB"
+        config["threads"] = max(1, cores(most=int(_bytes_in(size) / _BYTES_PER_THREAD)))
     db = duckdb.connect(config=config)
     db.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false")
     db.execute(catalog.text("macros.sql"))
     return db
+
+
+def events_that_fit(db: duckdb.DuckDBPyConnection) -> int:
+    """Say how many events its memory limit has room for, with the tables that are made of them."""
+    size = _SIZE.match(db.execute("SELECT current_setting('memory_limit')").fetchall()[0][0])
+    return max(_FEWEST_EVENTS, int(_bytes_in(size) / _BYTES_PER_EVENT)) if size else 0
+
+
+def _bytes_in(size: re.Match[str]) -> float:
+    return float(float(size[1]) * 1000 ** ("KMGT".index(size[2].upper()) + 1))
 
 
 @contextmanager
@@ -93,6 +103,7 @@ class DuckEngine:
         self._lanes = Lanes(lanes, self._disable_optimizers)
         self._thread = threading.local()
         self._empty: set[str] = set()
+        self._set_up = ""
 
     def define(self, name: str, sql: str, *, keep: bool) -> None:
         with self._running(sql) as db:
@@ -122,7 +133,7 @@ class DuckEngine:
             return pa.table({}) if result is None else result.to_arrow_table()
 
     def batches(self, sql: str) -> Iterator[pa.RecordBatch]:
-        with worded(), self.db.cursor() as cursor:
+        with worded(), self._cursor() as cursor:
             with self._lanes.taken("join_order,build_side_probe_side"):
                 reader = cursor.sql(sql).to_arrow_reader(BATCH_ROWS)
             yield from reader
@@ -136,7 +147,7 @@ class DuckEngine:
         over = threading.Event()
 
         def start() -> None:
-            self._thread.db, self._thread.over = self.db.cursor(), over
+            self._thread.db, self._thread.over = self._cursor(), over
             cursors[threading.current_thread()] = self._thread.db
 
         pool = ThreadPoolExecutor(_MOST_WAITING, initializer=start)
@@ -151,6 +162,21 @@ class DuckEngine:
                     cursor.interrupt()
                     thread.join(0.05)
             pool.shutdown()
+
+    @contextmanager
+    def apart(self) -> Iterator["DuckEngine"]:
+        """Give an engine that sees these tables, but for those that it defines for itself."""
+        with worded(), self.db.cursor() as cursor:
+            own = DuckEngine(cursor, self._lanes.count)
+            own._set_up = "SET search_path = 'apart,main'"
+            cursor.execute(f"CREATE SCHEMA apart; {own._set_up}")
+            try:
+                yield own
+            finally:
+                self.db.execute("DROP SCHEMA apart CASCADE")
+
+    def _cursor(self) -> duckdb.DuckDBPyConnection:
+        return self.db.cursor().execute(self._set_up) if self._set_up else self.db.cursor()
 
     def _connection(self) -> duckdb.DuckDBPyConnection:
         return getattr(self._thread, "db", self.db)

@@ -44,6 +44,8 @@ class Model:
         """The rates that a store used before, which come first."""
         self.on_step: Callable[[str], None] = lambda name: None
         self.days_skipped = False
+        self.events_per_portion = 0
+        """How many fit in memory. Set only where `all_events` is quick to give a range of ids."""
         self.widen: Callable[[Scope], None] = lambda scope: None
         """Has an archive supply the days of another scope too."""
         self._rated = {"rates": "counted_calls"}

@@ -1,5 +1,6 @@
 """Adds logs to a store. All is worked out in scratch space, and written in one transaction."""
 
+from collections import deque
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -10,9 +11,10 @@ import pyarrow as pa
 from shp_trace.core.errors import InputError
 from shp_trace.core.prices import Prices
 from shp_trace.engine import catalog
-from shp_trace.engine.duck import DuckEngine, worded
+from shp_trace.engine.duck import DuckEngine, events_that_fit, worded
 from shp_trace.engine.loader import owner_of
 from shp_trace.engine.model import Model, formats_table
+from shp_trace.engine.portions import portions_of
 from shp_trace.engine.rates import with_new_prices
 from shp_trace.engine.reading import (
     Reading,
@@ -207,7 +209,8 @@ class _Ingest:
             if (self._facts["prices"], self._facts["catalog"]) != (prices.text, listed):
                 latest = self._db.execute("SELECT max(time_ns) FROM stored_events").fetchall()[0][0]
                 model.known_rates = with_new_prices(model.known_rates, prices, (latest or 0) + 1)
-        model.build(layout.MODELLED)
+        model.events_per_portion = events_that_fit(self._db)
+        deque(portions_of(model, [*layout.MODELLED, "rates"]), 0)
         self._facts |= {"prices": prices.text, "prices_name": prices.name or "", "catalog": listed}
         self._facts |= {"model_hash": layout.model_hash(), "format_version": migrate.FORMAT_VERSION}
 
