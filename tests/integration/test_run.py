@@ -69,7 +69,10 @@ def test_with_room_it_works_as_without_us_and_the_total_is_the_bill(name, tmp_pa
     for inputs in (stream, [home / program.logs, *stream]):
         summary = ask("summary", *inputs)
         assert (summary["total_usd"], summary["calls"]) == (provider.bill, len(provider.billed))
-        assert summary["certainty"] == "exact"
+        assert (summary["certainty"], summary["trees"]) == ("exact", 1)
+        assert summary["dispatches"] == len(program.depths) - 1
+        written = "FROM accesses WHERE access = 'write' AND resource LIKE '%/out.txt'"
+        assert len(ask("sql", written, *inputs)) == 1
     assert ask("summary", home / program.logs, *stream[1:])["total_usd"] > provider.bill / 2
     agents = ask("tree", *stream)
     assert [agent["depth"] for agent in agents] == program.depths
