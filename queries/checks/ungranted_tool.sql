@@ -4,6 +4,8 @@ WITH needs AS (
         t.*, s.promised,
         CASE WHEN s.promised OR records_kind(s.grants, 'tool:') THEN s.grants END AS grants,
         CASE WHEN s.promised AND t.tool IN ('invoke_agent', 'list_agents') THEN 'delegate'
+            -- A child of Gemini CLI gives its answer by this, whatever it was granted.
+            WHEN NOT s.promised AND t.tool = 'complete_task' THEN NULL
             ELSE 'tool:' || coalesce(t.tool, '') END AS own_grant,
         'reach:' || CASE WHEN NOT s.promised THEN NULL WHEN t.access IN ('read', 'write') THEN 'files'
             WHEN t.access = 'shell' THEN 'terminal' WHEN t.access = 'url' THEN 'browsing'

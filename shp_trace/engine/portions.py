@@ -5,19 +5,24 @@ from collections.abc import Iterator, Sequence
 from shp_trace.engine.duck import DuckEngine
 from shp_trace.engine.model import Model
 
-# All that looks from one trace to another. Each other table of the model keeps to one at a time.
-ACROSS_TRACES = (
-    """read_formats sources duplicates unknown_types untraced shortfalls ledgers""".split()
-)
+# All that looks from one trace to another. Each other table of the model keeps to one portion.
+ACROSS_TRACES = """read_formats sources duplicates unknown_types untraced shortfalls ledgers
+    metered_agents""".split()
+# `twins` sets a logged trace against a ledger's, so all such traces are one portion.
 _EXTENTS = """
-    SELECT *, (sum(events) OVER (ORDER BY first_id) - events) * {} // sum(events) OVER () AS portion
-    FROM (
+    WITH traces AS (
         SELECT
             coalesce(trace_id, '') AS trace, min(event_id) AS first_id, max(event_id) AS last_id,
             count(*) AS events
         FROM all_events
         GROUP BY ALL
-    )"""
+    )
+    SELECT
+        *,
+        CASE WHEN trace IN (SELECT unnest([trace_id, twin_trace_id]) FROM metered_agents) THEN -1
+            ELSE (sum(events) OVER (ORDER BY first_id) - events) * {} // sum(events) OVER ()
+        END AS portion
+    FROM traces"""
 
 
 def portions_of(model: Model, gathered: Sequence[str]) -> Iterator[Model]:

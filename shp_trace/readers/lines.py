@@ -157,7 +157,7 @@ def numbered_lines(
                 yield number, line
 
 
-def blocks_of(source: Source, out: Sink) -> Iterator[tuple[int, bytes]]:
+def blocks_of(source: Source, out: Sink, *, may_skip: bool = True) -> Iterator[tuple[int, bytes]]:
     """Give a source's blocks of lines, while measuring it and reporting any damage."""
 
     def skip(line: int, cause: str) -> None:
@@ -167,7 +167,11 @@ def blocks_of(source: Source, out: Sink) -> Iterator[tuple[int, bytes]]:
     with source.being_read(out.wants("hashes")):
         try:
             for block in text_blocks(
-                source.path, source.file, source.seen, resume=resume, skip=skip
+                source.path,
+                source.file,
+                source.seen,
+                resume=resume,
+                skip=skip if may_skip else None,
             ):
                 yield block
         except DamagedFile:

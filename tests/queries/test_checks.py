@@ -468,3 +468,10 @@ def test_a_time_range_judges_whole_trees(ask, stream, saved):
     tree_money(stream.at("2026-01-01T00:00:00"), True)
     found = ask("audit", *saved(), "--since", "2026-04", status=1)
     assert [f["line"] for f in found if f["check"] == "over_budget"] == [1]
+
+
+def test_a_relayed_child_needs_no_grant_to_give_its_answer(stream, saved, ask):
+    tree = stream.tree(gated=False)
+    tree.child().tool("complete_task", access=None).tool("other", access=None).end()
+    found = [each for each in ask("audit", *saved()) if each["check"] == "ungranted_tool"]
+    assert [each["message"] for each in found] == ["child ran other without the grant tool:other"]

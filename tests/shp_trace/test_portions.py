@@ -21,7 +21,7 @@ def tangled(folder, shuffled):
     """Write logs in which the first traces and the last bear on each other."""
     stream = Stream()
     for n in range(9):
-        tree = stream.tree()
+        tree = stream.tree().call(responseId=f"msg_root_{n}")
         named = {"taskId": f"task-{n % 8}", "definitionHash": "ab"[n // 8] * 64}
         child = tree.child(**named).call(None if n % 2 else 0.002, responseId=f"msg_{n}")
         child.tool(resource="/etc/a").call(-1 if n == 4 else 0.002).end()
@@ -35,7 +35,7 @@ def tangled(folder, shuffled):
     lines = stream.lines()
     write_lines(folder / "events.jsonl", [*lines[:40], "torn {", *lines[41:]])
     thread = Thread()
-    thread.says("msg_1", model="test-model", input_tokens=1000, output=100)
+    thread.says("msg_root_1", model="test-model", input_tokens=1000, output=100)
     thread.write(folder / "projects")
     return folder
 
@@ -65,7 +65,7 @@ def both_ways(run, tmp_path, monkeypatch):
             portions, "_supply_events", lambda *a, **k: supplied.append(supply(*a, **k))
         )
         assert answers(run, tmp_path, *inputs) == whole
-        assert len(supplied) == 9
+        assert len(supplied) >= 9
         return whole
 
     return compare
@@ -77,6 +77,7 @@ def test_findings_and_stored_tables_are_the_same(both_ways, tmp_path, shuffled):
     checks = {finding["check"] for finding in whole[None][0]}
     assert checks >= {*ACROSS.split(), "outside_policy", "over_policy_limit"}
     assert whole["duplicates"] and whole["rates"]
+    assert not [row for row in whole["agents"] if "claude-code" in row]
 
 
 def test_so_they_are_for_every_sample_at_once(both_ways, samples):

@@ -31,5 +31,6 @@ class StreamReader:
 
     def read(self, group: Sequence[Source], out: Sink) -> None:
         for source in group:
-            for first, text in blocks_of(source, out):
+            # Another program may log a line of any length, but no writer of streams does.
+            for first, text in blocks_of(source, out, may_skip=False):
                 out.lines(source, first, text)

@@ -11,6 +11,7 @@ import pytest
 
 from tests.support.agents import write_prices
 from tests.support.streams import Stream, one_call, write_lines
+from tests.support.transcripts import Thread
 
 
 def rewritten(change):
@@ -179,16 +180,22 @@ def test_input_that_cannot_be_used_names_the_cause(run, tmp_path, save, cause):
     assert cause in run("summary", tmp_path / "e.jsonl", status=2).stderr
 
 
-@pytest.mark.parametrize("at", [0, 2, 6])
-def test_a_line_past_the_limit_is_skipped_and_named(run, tmp_path, at):
-    lines = one_call(Stream()).lines()
+def test_a_line_past_the_limit_is_refused(run, tmp_path):
+    path = write_lines(tmp_path / "e.jsonl", [*one_call(Stream()).lines(), "x" * (64 * 2**20 + 1)])
+    assert "e.jsonl:7: this line is over 64 MiB" in run("summary", path, status=2).stderr
+
+
+@pytest.mark.parametrize("at", [0, 1, 2])
+def test_in_another_programs_log_it_is_skipped_and_named(run, tmp_path, at):
+    priced = {"model": "claude-sonnet-4-5"}
+    lines = list(map(json.dumps, Thread().says("msg_1", **priced).says("msg_2", **priced).lines))
     lines.insert(at, '{"a":"' + "x" * (64 + at) * 2**20)
     write_lines(tmp_path / "e.jsonl", [*lines, "{torn"])
     done = run("summary", tmp_path, "--format=json")
     assert f"e.jsonl:{at + 1}: skipped: this line is over 64 MiB" in done.stderr
-    assert "e.jsonl:8: skipped" in done.stderr
+    assert f"e.jsonl:{len(lines) + 1}: skipped" in done.stderr
     total = json.loads(done.stdout)
-    assert (total["records"], total["bad_lines"], total["certainty"]) == (6, 2, "at_least")
+    assert (total["calls"], total["bad_lines"], total["certainty"]) == (2, 2, "at_least")
 
 
 def test_other_files_in_a_folder_get_one_note(run, tmp_path):
