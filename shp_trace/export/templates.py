@@ -99,8 +99,8 @@ class Templates:
         return _Template(encoders, blanks, fixed + end, settled)
 
     def _new_encoder(self, before: bytes, key: str, convert: Callable[[Any], Any] | None) -> Encode:
-        encode = self._encoding.attribute(key)
-        return lambda value: before + encode(convert(value) if convert else value)
+        encode = self._encoding.attribute(key, before)
+        return (lambda value: encode(convert(value))) if convert else encode
 
 
 def _filled(templates: list[_Template], chosen: pa.Array, forms: Forms) -> pa.Array:

@@ -65,8 +65,8 @@ class Encoding(ABC):
             return self.separator.join(self.attribute(k)(value) for k, value in attributes.items())
 
     @abstractmethod
-    def attribute(self, key: str) -> Encode:
-        """Give the function that encodes a value as this attribute of a span."""
+    def attribute(self, key: str, before: bytes = b"") -> Encode:
+        """Give the function that encodes a value as this attribute of a span, after `before`."""
 
     @abstractmethod
     def around_attributes(self, span: Span) -> tuple[bytes, bytes]:
@@ -107,8 +107,8 @@ class Json(Encoding):
             % (self._attributes(resource), to_json({"name": scope, "version": version}))
         )
 
-    def attribute(self, key: str) -> Encode:
-        head = b'{"key":%b,"value":' % to_json(key)
+    def attribute(self, key: str, before: bytes = b"") -> Encode:
+        head = b'%b{"key":%b,"value":' % (before, to_json(key))
         return lambda value: b"%b%b}" % (head, to_json(_json_value(value)))
 
     def around_attributes(self, span: Span) -> tuple[bytes, bytes]:
@@ -171,9 +171,13 @@ class Protobuf(Encoding):
         self._resource = _field(1, b"".join(_field(1, _key_value(*a)) for a in resource.items()))
         self._scope = _field(1, _field(1, scope.encode()) + _field(2, version.encode()))
 
-    def attribute(self, key: str) -> Encode:
-        head = _field(1, key.encode())
-        return lambda value: _field(9, head + _field(2, _any_value(value)))
+    def attribute(self, key: str, before: bytes = b"") -> Encode:
+        @lru_cache(64)
+        def opening(size: int) -> bytes:
+            head = _field(1, key.encode()) + _opening(2, size)
+            return before + _opening(9, len(head) + size) + head
+
+        return lambda value: opening(len(encoded := _any_value(value))) + encoded
 
     def around_attributes(self, span: Span) -> tuple[bytes, bytes]:
         status = _UNSET_STATUS if span.error is None else _field(15, _error_status(span.error))
