@@ -57,12 +57,13 @@ reused AS (
 ),
 spaced AS (
     -- Under such an id, copies agree in their tokens, and one writer's copies in their time.
-    -- Spans around one call were joined as they were read, so two in one trace are two calls.
+    -- Spans around one call were joined as they were read. Two more in one trace are one call only
+    -- if they end within 10 ms.
     SELECT
         s.*,
-        CASE WHEN s.time_ns > lag(s.time_ns) OVER in_time
-            OR (s.scattered AND s.trace_id = lag(s.trace_id) OVER in_time)
-        THEN 1 ELSE 0 END AS is_next,
+        CASE WHEN s.time_ns - lag(s.time_ns) OVER in_time > CASE
+            WHEN s.scattered AND s.trace_id = lag(s.trace_id) OVER in_time THEN 10000000 ELSE 0
+        END THEN 1 ELSE 0 END AS is_next,
         CASE WHEN s.time_ns - lag(s.time_ns) OVER (
             PARTITION BY s.id, s.type, s.input_tokens, s.output_tokens ORDER BY s.time_ns NULLS LAST
         ) > 120000000000 THEN 1 ELSE 0 END AS is_later

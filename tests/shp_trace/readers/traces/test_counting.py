@@ -38,8 +38,7 @@ def siblings_of_a_lost_parent():
 
 def alike(id, at_once=False):
     top, one, other = span({}, span(CHAT | {ID: id}), span(CHAT | {ID: id}))
-    if at_once:
-        one["endTimeUnixNano"] = other["endTimeUnixNano"]
+    other["endTimeUnixNano"] = str(int(one["endTimeUnixNano"]) + (0 if at_once else 10**9))
     return [top, one, other]
 
 
@@ -135,7 +134,7 @@ CASES = {
         f"like calls side by side under the id {id}": (lambda id=id: alike(id), times * CALL)
         for id, times in {"relay": 2, "chatcmpl-123": 2, "chatcmpl-9f8e7d6c5b4a39281706": 1}.items()
     },
-    "like calls under a made-up id that end at once": (lambda: alike("relay", True), 2 * CALL),
+    "like calls under a made-up id that end at once": (lambda: alike("relay", True), CALL),
     "each of them seen by two instrumentations": (
         lambda: span({}, scoped("one", alike("relay")), scoped("other", alike("relay"))),
         2 * CALL,

@@ -89,12 +89,7 @@ def test_every_wrapping_gives_the_same_tree(ask, read, tmp_path, save):
         (lambda: span(agent("a") | USAGE, span(MODEL), span(MODEL)), 1),
         (lambda: span(CHAT, span(MODEL)), 1),
         (lambda: span(MODEL, span(CHAT)), 1),
-        (
-            lambda: span(
-                {}, *(span(CHAT | {"gen_ai.response.id": f"msg_{1:024}"}) for _ in range(2))
-            ),
-            1,
-        ),
+        (lambda: span({}, *(span(CHAT | {"gen_ai.response.id": "r"}) for _ in range(2))), 1),
         (lambda: span(CHAT, span(TOOL, span(agent("b"), span(CHAT)))), 2),
     ],
     ids=[
