@@ -157,9 +157,10 @@ class DuckEngine:
             over.set()
             pool.shutdown(wait=False, cancel_futures=True)
             # After a failure or Ctrl-C some are still at work, and one may be only about to begin.
-            for thread, cursor in cursors.copy().items():
+            for thread in list(cursors):
                 while thread.is_alive():
-                    cursor.interrupt()
+                    for cursor in list(cursors.values()):
+                        cursor.interrupt()
                     thread.join(0.05)
             pool.shutdown()
 

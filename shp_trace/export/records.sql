@@ -51,7 +51,8 @@ SELECT
         ',"data":',
         CASE WHEN k.fields IS NULL THEN p.data ELSE json_merge_patch(p.data, k.fields) END, '}'
     ) AS record,
-    p.time_ns, p.trace_id AS trace, p.own_id AS span, coalesce(p.parent_id, '') AS parent
+    greatest(p.time_ns, 0) AS time_ns,  -- OTLP has no time before 1970.
+    p.trace_id AS trace, p.own_id AS span, coalesce(p.parent_id, '') AS parent
 FROM owned p
 LEFT JOIN runs r ON p.run = r.run
 LEFT JOIN runs g ON r.agent_id = g.run

@@ -104,3 +104,11 @@ def test_what_makes_no_span_is_said_and_a_slip_destroys_nothing(run, shellpilot,
     path = write_trees(tmp_path / "e.jsonl", 1)
     assert "no mapping '0.2'" in run("convert", path, "--mapping", "0.2", status=2).stderr
     assert "is also an input" in run("convert", path, "-o", path, status=2).stderr
+
+
+@pytest.mark.parametrize("name", ["trace.json", "trace.pb"])
+def test_a_time_before_1970_is_written_as_zero_and_loses_no_amount(run, ask, tmp_path, name):
+    stream = Stream("1969-12-31T23:59:58")
+    stream.tree().call(0.25).end()
+    run("convert", stream.write(tmp_path / "e.jsonl"), "-o", tmp_path / name)
+    assert str(ask("summary", tmp_path / name)["total_usd"]).rstrip("0") == "0.25"
