@@ -68,7 +68,11 @@ CASES = {
         [seen(by, at, responseId="relay") for by, at in zip("abab", (0, 9, 30, 39), strict=True)],
     ),
     "a made-up id from two writers, far apart": (
-        2,
+        3,
+        [seen(by, at, responseId="relay") for by, at in zip("aab", (0, 9, 600), strict=True)],
+    ),
+    "a made-up id that each of two writers has once": (
+        1,
         [seen("a", 0, responseId="relay"), seen("b", 600, responseId="relay")],
     ),
     "a made-up id, of whose two calls a second writer saw the later": (

@@ -25,12 +25,13 @@ def test_a_bad_line_copied_calls_and_a_doubted_price_need_neither_log_nor_prices
     (prices := tmp_path / "p.toml").write_text("discount = 0.2\n[m]\ninput = 1\noutput = 10\n")
     stream = one_call(Stream(), None, model="m", cachedTokens=500, responseId="msg_" + "1" * 24)
     copy = one_call(Stream(), None, model="m", cachedTokens=500, responseId="msg_" + "1" * 24)
+    discounted = one_call(Stream(), listUSD=0.0025)
     for record in copy.records:
         del record["treeId"]  # No ledger paid for it.
     logs = [
         stream.write(tmp_path / "priced.jsonl"),
         copy.write(tmp_path / "copy.jsonl"),
-        write_lines(tmp_path / "damaged.jsonl", [*one_call(Stream()).lines(), "no record"]),
+        write_lines(tmp_path / "damaged.jsonl", [*discounted.lines(), "no record"]),
     ]
     expected = verdict(*logs, prices=prices)
     assert (expected[0]["calls"], expected[0]["unknown_cost_agents"]) == (2, 0)

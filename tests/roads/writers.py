@@ -172,7 +172,7 @@ def gemini(rng, calls, folder):
         chat.call(call.input_tokens, call.output_tokens)
         if call is calls[0]:
             chat.spawn(child)
-        elif rng.random() < 0.5:
+        elif rng.random() < 0.5 and chat is main:  # A child that completed ends with its answer.
             chat.tool("read_file", {"file_path": "a.txt"}, {"output": "Text."})
     main.write(folder)
     child.write(folder)

@@ -35,6 +35,7 @@ by_writer AS (
     -- output count is always final.
     SELECT
         id, type, min(nullif(input_tokens, 0)) AS least_input, max(input_tokens) AS most_input,
+        count(*) > 1 AS recurs,
         min(nullif(input_tokens, 0)) < max(input_tokens)
             OR (bool_and(scattered) AND min(nullif(output_tokens, 0)) < max(output_tokens))
             OR ((NOT bool_or(scattered) OR length(id) < 16) AND type = 'usage'
@@ -48,7 +49,7 @@ by_writer AS (
 ),
 reused AS (
     -- Relays give all replies one id, and local servers draw theirs from a few numbers.
-    SELECT id, type
+    SELECT id, type, bool_or(recurs) AS recurs
     FROM by_writer
     GROUP BY id, type
     HAVING bool_or(differs)
@@ -64,18 +65,18 @@ spaced AS (
         CASE WHEN s.time_ns - lag(s.time_ns) OVER in_time > CASE
             WHEN s.scattered AND s.trace_id = lag(s.trace_id) OVER in_time THEN 10000000 ELSE 0
         END THEN 1 ELSE 0 END AS is_next,
-        CASE WHEN s.time_ns - lag(s.time_ns) OVER (
+        CASE WHEN r.recurs AND s.time_ns - lag(s.time_ns) OVER (
             PARTITION BY s.id, s.type, s.input_tokens, s.output_tokens ORDER BY s.time_ns NULLS LAST
         ) > 120000000000 THEN 1 ELSE 0 END AS is_later
     FROM shared s
-    SEMI JOIN reused r ON s.id = r.id AND s.type = r.type
+    JOIN reused r ON s.id = r.id AND s.type = r.type
     WINDOW in_time AS (
         PARTITION BY s.id, s.type, s.input_tokens, s.output_tokens, s.writer
         ORDER BY s.time_ns NULLS LAST, s.trace_id, s.span_id
     )
 ),
 timed AS (
-    -- Two writers' copies are within two minutes.
+    -- Two writers' copies are within two minutes, unless each has the id only once.
     SELECT
         *,
         sum(is_later) OVER (

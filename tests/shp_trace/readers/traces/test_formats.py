@@ -178,15 +178,14 @@ def test_any_damage_gives_an_answer_or_a_clear_error(tmp_path, seed):
 
 
 def test_a_transcript_and_spans_of_one_run_are_one_tree(tmp_path):
-    use = f"toolu_{1:024}"
     main, child = (
-        Thread().says(f"msg_{1:024}", spawn(use, "Plan")),
+        Thread().says(f"msg_{1:024}", spawn("t1", "Plan")),
         Thread("a1").says(f"msg_{2:024}"),
     )
     main.lines[-1]["requestId"], child.lines[-1]["requestId"] = ids = [
         f"req_{n:024}" for n in (1, 2)
     ]
-    main.gets(use, toolUseResult={"status": "completed", "agentId": "a1"}).write(tmp_path)
+    main.gets("t1", toolUseResult={"status": "completed", "agentId": "a1"}).write(tmp_path)
     child.write(tmp_path)
     with shp_trace.load(tmp_path, prices=write_prices(tmp_path)) as run:
         right = run.tree().to_pylist()
@@ -195,7 +194,7 @@ def test_a_transcript_and_spans_of_one_run_are_one_tree(tmp_path):
         span(used | given, name="claude_code.llm_request")
         for given in ({"request_id": ids[0]}, {"request_id": ids[1], "agent_id": "a1"})
     )
-    tool = span({"tool_name": "Agent", "tool_use_id": use}, second, name="claude_code.tool")
+    tool = span({"tool_name": "Agent", "tool_use_id": "t1"}, second, name="claude_code.tool")
     write_trace(tmp_path / "spans.json", span({}, first, tool, name="claude_code.interaction"))
     with shp_trace.load(tmp_path, prices=write_prices(tmp_path)) as run:
         assert run.tree().to_pylist() == right
