@@ -1,4 +1,4 @@
--- view. The three rules for a model call: its own stated cost, its turn's, or its price.
+-- The three rules for a model call: its own stated cost, its turn's, or its price.
 WITH priced AS (
     -- With no rate at hand, the price that `convert` put on a span counts, with its doubts.
     SELECT
