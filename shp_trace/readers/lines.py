@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, count, repeat
 from pathlib import Path
+from stat import S_ISREG
 from typing import BinaryIO, cast
 
 from shp_trace.core.errors import InputError
@@ -74,7 +75,9 @@ def open_zstd(packed: Path | bytes) -> BinaryIO:
 
 def chunks(path: str | Path, name: str, offset: int = 0) -> Iterator[bytes]:
     """Give a file's content piece by piece, up to any damage."""
-    if not offset and (whole := _small_file(path, os.stat(path).st_size)):
+    status = os.stat(path)
+    # A pipe cannot be read again if the shorter way fails.
+    if not offset and S_ISREG(status.st_mode) and (whole := _small_file(path, status.st_size)):
         yield whole
         return
     with open_bytes(path) as file:

@@ -13,7 +13,8 @@ FOLDERS = ("sessions", "archived_sessions")
 
 
 def indexed_title(rollout: str, thread: str) -> str | None:
-    if (index := _index_above(os.path.dirname(os.path.join(os.getcwd(), rollout)))) is None:
+    whole = rollout if os.path.isabs(rollout) else os.path.join(os.getcwd(), rollout)
+    if (index := _index_above(os.path.dirname(whole))) is None:
         return None
     try:
         status = index.stat()

@@ -1,6 +1,7 @@
 """A small file, and a block with no bad line, are read by shorter ways, to the same records."""
 
 import gzip
+import os
 from hashlib import sha256
 
 import pytest
@@ -8,7 +9,7 @@ from msgspec import Struct
 
 from shp_trace.engine.sink import ArrowSink
 from shp_trace.readers.decoding import LineDecoder
-from shp_trace.readers.lines import BOM, records_of
+from shp_trace.readers.lines import BOM, numbered_lines, records_of
 from shp_trace.readers.protocol import Place, Source
 
 
@@ -46,3 +47,12 @@ def test_each_way_gives_the_same_records_lines_and_hashes(tmp_path, way, text, f
     stored = path.write_bytes(gzip.compress(text) if way == "compressed" else text)
     wanted = ["hashes"] if way == "hashed" else []
     assert read(path, wanted, 8 if way == "grown" else stored) == (found, skipped, len(text))
+
+
+@pytest.mark.skipif(os.name == "nt", reason="A pipe has no name here.")
+def test_a_pipe_loses_no_byte_to_the_shorter_way():
+    out, into = os.pipe()
+    os.write(into, b"one\ntwo\n")
+    os.close(into)
+    with os.fdopen(out, "rb"):
+        assert list(numbered_lines(f"/dev/fd/{out}")) == [(1, b"one"), (2, b"two")]

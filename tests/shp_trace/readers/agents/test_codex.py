@@ -31,6 +31,16 @@ def test_a_tree_has_its_names_titles_and_tokens(tmp_path, read, records):
     assert seen.rows("SELECT title, project FROM trees") == [("Tidy up", "/srv/app")]
 
 
+def test_a_title_is_found_when_the_working_folder_is_gone(tmp_path, read, monkeypatch):
+    top = Rollout().turn().call(1000, 10).end()
+    top.write(tmp_path)
+    write_json_lines(tmp_path / "session_index.jsonl", [{"id": top.id, "thread_name": "Tidy up"}])
+    (gone := tmp_path / "gone").mkdir()
+    monkeypatch.chdir(gone)
+    gone.rmdir()
+    assert read(tmp_path).rows("SELECT title FROM trees") == [("Tidy up",)]
+
+
 def test_a_running_total_counts_only_what_it_grew_by(tmp_path, read):
     thread = Rollout().event("token_count", info=None).turn().call(100, 10)
     thread.lines.append(thread.lines[-1])  # Codex writes it again when only a rate limit changes.
