@@ -25,8 +25,9 @@ _PIECE_FILES = 1024
 
 File = tuple[str, str]
 """A file's path and its name, which differ for a pipe."""
-Look = tuple[File, str, tuple[int, int], int, Found | InputError]
-"""A file, the name to show, its device and inode, its size, and what it is."""
+Identity = tuple[int, int] | str
+Look = tuple[File, str, Identity, int, Found | InputError]
+"""A file, the name to show, what tells it from others, its size, and what it is."""
 
 
 @dataclass
@@ -63,13 +64,13 @@ def find_inputs(
     """
     inputs = Inputs()
     kin: list[tuple[str, str]] = []
-    taken: set[tuple[int, int]] = set()
+    taken: set[Identity] = set()
     files = (file for each in names for file in _files(each, scratch))
     looks = mapped(_look_at, iter(lambda: list(islice(files, _PIECE_FILES)), []), workers)
-    for (path, name), shown, inode, size, found in chain.from_iterable(looks):
-        if inode in taken:
+    for (path, name), shown, identity, size, found in chain.from_iterable(looks):
+        if identity in taken:
             continue
-        taken.add(inode)
+        taken.add(identity)
         try:
             if isinstance(found, InputError):
                 raise found
@@ -105,7 +106,7 @@ def _look_at(files: list[File]) -> list[Look]:
                 found: Found | InputError = recognise(path, shown, status.st_size)
             except InputError as error:
                 found = error
-            looks.append((file, shown, (status.st_dev, status.st_ino), status.st_size, found))
+            looks.append((file, shown, _identity(path, status), status.st_size, found))
     return looks
 
 
@@ -168,11 +169,15 @@ def _files(name: str, scratch: Path | None) -> Iterator[File]:
         raise InputError(f"{name}: not a file or a folder.")
 
 
-def _walk(folder: str, entered: set[tuple[int, int]]) -> Iterator[str]:
-    status = os.stat(folder)
-    if (inode := (status.st_dev, status.st_ino)) in entered:
+def _identity(path: str, status: os.stat_result) -> Identity:
+    # Some network drives give every file the inode 0.
+    return (status.st_dev, status.st_ino) if status.st_ino else os.path.realpath(path)
+
+
+def _walk(folder: str, entered: set[Identity]) -> Iterator[str]:
+    if (identity := _identity(folder, os.stat(folder))) in entered:
         return
-    entered.add(inode)
+    entered.add(identity)
     with os.scandir(folder) as listing:
         entries = sorted(listing, key=attrgetter("name"))
     for entry in entries:

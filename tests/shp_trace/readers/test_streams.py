@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import os
 import random
 from datetime import datetime, timedelta, timezone
 from decimal import Decimal
@@ -9,6 +10,7 @@ from decimal import Decimal
 import pyarrow as pa
 import pytest
 
+from shp_trace.readers.inputs import find_inputs
 from tests.support.agents import write_prices
 from tests.support.streams import Stream, one_call, write_lines
 from tests.support.transcripts import Thread
@@ -196,6 +198,16 @@ def test_in_another_programs_log_it_is_skipped_and_named(run, tmp_path, at):
     assert f"e.jsonl:{len(lines) + 1}: skipped" in done.stderr
     total = json.loads(done.stdout)
     assert (total["calls"], total["bad_lines"], total["certainty"]) == (2, 2, "at_least")
+
+
+def test_a_drive_with_no_inodes_loses_no_file(tmp_path, monkeypatch):
+    paths = [one_call(Stream()).write(tmp_path / name / "e.jsonl") for name in "ab"]
+    stat = os.stat
+    monkeypatch.setattr(
+        os, "stat", lambda *a, **k: os.stat_result((stat(*a, **k)[0], 0, *stat(*a, **k)[2:]))
+    )
+    found = find_inputs([str(tmp_path), str(paths[0])])
+    assert [source.path for source in found.sources] == list(map(str, paths))
 
 
 def test_other_files_in_a_folder_get_one_note(run, tmp_path):
