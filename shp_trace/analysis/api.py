@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from decimal import Decimal
+from threading import RLock
 from types import TracebackType
 from typing import Any, Self
 
@@ -31,6 +32,7 @@ class Analysis:
 
     def __init__(self, model: Model, notes: list[str], stack: ExitStack) -> None:
         self._model, self._notes, self._stack = model, notes, stack
+        self._lock = RLock()  # Questions make tables as they go, so threads take turns.
 
     def summary(self) -> pa.Table:
         """One row of counts and totals."""
@@ -38,7 +40,8 @@ class Analysis:
 
     def explain(self) -> dict[str, Any]:
         """Where the money went and what drove it, as the command's JSON has it."""
-        return explain(self._model) | {"caveats": self.caveats()}
+        with self._lock:
+            return explain(self._model) | {"caveats": self.caveats()}
 
     def spend(
         self,
@@ -50,9 +53,9 @@ class Analysis:
     ) -> pa.Table:
         """Spend by one key or several; with `compare`, against the period before."""
         keys, sheet = spend.parse_keys(by), None if owners is None else Owners(owners)
-        return spend.Spending(self._model, compare=compare, owners=sheet, as_model=as_model).by(
-            keys
-        )
+        with self._lock:
+            spending = spend.Spending(self._model, compare=compare, owners=sheet, as_model=as_model)
+            return spending.by(keys)
 
     def tree(self) -> pa.Table:
         """Each agent, with its own and its subtree's cost."""
@@ -68,11 +71,13 @@ class Analysis:
 
     def touched(self, access: str | Sequence[str] = ()) -> pa.Table:
         """What the agents touched, by agent and resource, for one kind of access or several."""
-        return touched.touched(self._model, [access] if isinstance(access, str) else access)
+        with self._lock:
+            return touched.touched(self._model, [access] if isinstance(access, str) else access)
 
     def policy(self) -> str:
         """The least policy under which the inputs pass, as TOML."""
-        return draft(self._model)[0]
+        with self._lock:
+            return draft(self._model)[0]
 
     def audit(
         self,
@@ -89,20 +94,24 @@ class Analysis:
         for note in rules.notes if rules else ():
             warnings.warn(note, stacklevel=2)
         ceiling = None if max_usd is None else Decimal(str(max_usd))
-        return audit.audit(self._model, audit.own_checks(checks), ceiling, rules)
+        with self._lock:
+            return audit.audit(self._model, audit.own_checks(checks), ceiling, rules)
 
     def query(self, name: str) -> pa.Table:
         """Run a shipped query."""
-        return self._model.table(question(name))
+        with self._lock:
+            return self._model.table(question(name))
 
     def sql(self, text: str, **parameters: Any) -> pa.Table:
         """Run your own SQL over the tables. `$name` in it takes the keyword of that name."""
-        return self._model.engine.table(self._model.prepare(text, ours=False), parameters)
+        with self._lock:
+            return self._model.engine.table(self._model.prepare(text, ours=False), parameters)
 
     def caveats(self) -> list[str]:
         """Sentences on all that the totals leave out, and on the files that were passed over."""
-        totals = self.query("totals").to_pylist()[0]
-        return [*caveats.left_out(self._model, totals), *self._notes]
+        with self._lock:
+            totals = self.query("totals").to_pylist()[0]
+            return [*caveats.left_out(self._model, totals), *self._notes]
 
     def close(self) -> None:
         """Release the memory and the scratch files."""

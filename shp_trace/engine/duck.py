@@ -5,6 +5,7 @@ import threading
 from collections.abc import Iterator, Mapping
 from concurrent.futures import CancelledError, Executor, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
+from itertools import count
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -103,6 +104,7 @@ class DuckEngine:
         self._lanes = Lanes(lanes, self._disable_optimizers)
         self._thread = threading.local()
         self._empty: set[str] = set()
+        self._serials = count()
         self._set_up = ""
 
     def define(self, name: str, sql: str, *, keep: bool) -> None:
@@ -110,17 +112,17 @@ class DuckEngine:
             db.execute(f"CREATE OR REPLACE {'TABLE' if keep else 'VIEW'} {name} AS {sql}")
 
     def keep(self, name: str, sql: str) -> None:
+        """It can be called again, wherever Ctrl-C cut it short."""
         with self._running(sql) as db:
             if name in self._empty:
+                db.execute(f"DROP VIEW IF EXISTS {name}")
                 self._empty.remove(name)
-                db.execute(f"DROP VIEW {name}; DROP TABLE no_{name}")
             if db.execute(f"CREATE OR REPLACE TABLE {name} AS {sql}").fetchall() == [(0,)]:
                 # Told that there are no rows, DuckDB drops all that would join them from its plans.
+                hidden = f"no_{name}_{next(self._serials)}"
+                db.execute(f"ALTER TABLE {name} RENAME TO {hidden}")
                 self._empty.add(name)
-                db.execute(
-                    f"ALTER TABLE {name} RENAME TO no_{name};"
-                    f"CREATE VIEW {name} AS FROM no_{name} WHERE FALSE"
-                )
+                db.execute(f"CREATE VIEW {name} AS FROM {hidden} WHERE FALSE")
 
     def put(self, name: str, table: pa.Table) -> None:
         self._connection().register("given", table)

@@ -1,9 +1,12 @@
 """Statements that run side by side keep to their own settings, and stop together."""
 
 import threading
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
+from shp_trace import load
 from shp_trace.core.errors import InputError
 from shp_trace.engine.duck import DuckEngine, connect
 from shp_trace.engine.lanes import Lanes
@@ -51,3 +54,29 @@ def test_a_table_that_was_empty_can_be_built_again(engine):
     for rows in 0, 0, 2, 0:
         engine.keep("numbers", f"FROM range({rows})")
         assert engine.table("FROM numbers").num_rows == rows
+
+
+@pytest.mark.parametrize("last", ["CREATE OR REPLACE", "ALTER", "CREATE VIEW"])
+def test_so_can_one_that_ctrl_c_cut_short(engine, last):
+    db = engine.db
+
+    def execute(statements):
+        for sql in statements.split(";"):
+            db.execute(sql)
+            if sql.startswith(last):
+                raise KeyboardInterrupt
+        return db
+
+    engine.db = SimpleNamespace(execute=execute)
+    with pytest.raises(KeyboardInterrupt):
+        engine.keep("numbers", "FROM range(0)")
+    engine.db = db
+    engine.keep("numbers", "FROM range(0)")
+    assert engine.table("FROM numbers").num_rows == 0
+
+
+def test_threads_may_share_an_analysis(demo):
+    with load(demo / "events.jsonl") as analysis, ThreadPoolExecutor(4) as pool:
+        questions = analysis.summary, analysis.tree, analysis.spend, analysis.caveats
+        at_once = list(pool.map(lambda ask: ask(), questions))
+        assert at_once == [ask() for ask in questions]
