@@ -8,7 +8,7 @@ from pathlib import Path
 from shp_trace.analysis.trace_ids import narrow_to_trace
 from shp_trace.core.errors import InputError
 from shp_trace.core.prices import Prices
-from shp_trace.core.workers import cores, shared_workers, start_workers
+from shp_trace.core.workers import shared_workers, start_workers
 from shp_trace.engine import titles
 from shp_trace.engine.duck import DuckEngine, connect, events_that_fit, worded
 from shp_trace.engine.model import Model
@@ -100,7 +100,8 @@ def _open_logs(
         if is_large := reading.workers > 1 and for_workers > _LARGE_BYTES:
             start_workers(reading.workers)
         db = stack.enter_context(connect(scratch, reading.memory_limit))
-        lanes = 1 if reading.memory_limit else cores(most=4)
+        # A program's own SQL may open a transaction, which other lanes would stand outside.
+        lanes = 1 if reading.memory_limit else min(reading.workers, 4)
         model = Model(DuckEngine(db, lanes), scope, prices, reading.titles)
         model.events_per_portion = events_that_fit(db)
         if is_large:

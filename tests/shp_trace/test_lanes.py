@@ -80,3 +80,9 @@ def test_threads_may_share_an_analysis(demo):
         questions = analysis.summary, analysis.tree, analysis.spend, analysis.caveats
         at_once = list(pool.map(lambda ask: ask(), questions))
         assert at_once == [ask() for ask in questions]
+
+
+def test_a_programs_own_transaction_sees_the_tables_that_are_built_for_it(demo):
+    with load(demo / "events.jsonl") as analysis:
+        analysis.sql("BEGIN")
+        assert analysis.sql("FROM charges").num_rows
