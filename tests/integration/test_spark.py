@@ -126,6 +126,7 @@ def test_a_tree_that_spans_machines(ask, engines, demo):
 
 def test_the_report(engines, monkeypatch):
     # Spark takes a minute to plan a model, and as long for the checks, which have their own test.
-    monkeypatch.setattr(audit, "_in_turn", lambda *_: [catalog.folder("checks")["unfinished"]])
+    judge, one = audit._judge_each, {"unfinished": catalog.folder("checks")["unfinished"]}
+    monkeypatch.setattr(audit, "_judge_each", lambda model, _, *rest: judge(model, one, *rest))
     duck, spark = (render(engine._model, [], "shp-trace report") for engine in engines)
     assert re.findall(r"\$[\d,.]+", spark) == re.findall(r"\$[\d,.]+", duck) != []
