@@ -3,7 +3,6 @@
 from collections.abc import Collection
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from shp_trace.core.errors import InputError
 from shp_trace.core.resources import ACCESSES
@@ -14,6 +13,8 @@ from shp_trace.engine.model import Model
 
 def touched(model: Model, accesses: Collection[str] = ()) -> pa.Table:
     """With no `accesses`, give every kind."""
+    import pyarrow.compute as pc  # Slow to import, and every question imports this module.
+
     if unknown := sorted(set(accesses) - set(ACCESSES)):
         raise InputError(f"There is no access {unknown[0]!r}. Choose from {', '.join(ACCESSES)}.")
     table = model.table(catalog.folder("questions")["touched_resources"].sql)
