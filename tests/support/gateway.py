@@ -33,7 +33,8 @@ def options(folder, provider):
 
 
 def records(folder, *types):
-    lines = (folder / "run.jsonl").read_text().splitlines()
+    # Tests poll this while the run goes on, and may see the start of a line that is being written.
+    *lines, _unended = (folder / "run.jsonl").read_bytes().split(b"\n")
     found = (json.loads(line, parse_float=Decimal) for line in lines)
     return [record["data"] for record in found if record["type"] in types]
 
