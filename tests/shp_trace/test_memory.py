@@ -1,8 +1,8 @@
 """Work under `--memory-limit`."""
 
-import json
 import os
 
+import msgspec
 import pytest
 
 from benchmarks.generate import Trees, whole_trees, write
@@ -28,8 +28,15 @@ def span_hashes(path):
     """Where one request ends and the next begins depends on the engine's batches."""
     with path.open("rb") as requests:
         for request in requests:
-            (resource,) = json.loads(request)["resourceSpans"]
-            yield from (hash(str(span)) for span in resource["scopeSpans"][0]["spans"])
+            (resource,) = parts(request, "resourceSpans")
+            (scope,) = parts(resource, "scopeSpans")
+            yield from (hash(bytes(span)) for span in parts(scope, "spans"))
+
+
+def parts(text, key):
+    """Give the items of an object's list undecoded. Decoding them would take most of the test."""
+    fields = msgspec.json.decode(text, type=dict[str, msgspec.Raw])
+    return msgspec.json.decode(fields[key], type=list[msgspec.Raw])
 
 
 @pytest.mark.integration
