@@ -22,7 +22,7 @@ test-wheel: $(READY)
 
 # Real MLflow, Spark and Grafana's schema. Needs Java 17 or later, and npm.
 test-integration: .venv/.spark mlflow grafana-schema
-	$(BIN)/pytest -m integration
+	$(BIN)/pytest -m integration -n 2 --dist loadfile
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks $(BENCH)

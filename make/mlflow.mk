@@ -6,7 +6,7 @@ MLFLOW_VENV := .cache/mlflow
 .PHONY: mlflow
 mlflow: $(MLFLOW_VENV)/installed-$(MLFLOW_VERSION)
 
-$(MLFLOW_VENV)/installed-$(MLFLOW_VERSION): | $(READY)
-	$(BIN)/python -m venv --clear $(MLFLOW_VENV)
+$(MLFLOW_VENV)/installed-$(MLFLOW_VERSION):
+	$(PYTHON) -m venv --clear $(MLFLOW_VENV)
 	$(MLFLOW_VENV)/$(notdir $(BIN))/python -m pip install --quiet --no-compile "mlflow==$(MLFLOW_VERSION).*"
 	touch $@
