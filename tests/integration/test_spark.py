@@ -15,6 +15,7 @@ from shp_trace.report.page import render
 from tests.queries.test_checks import POLICY, SCENARIOS, write_scenario
 from tests.shp_trace.policy import test_verdicts
 from tests.support.agents import PRICES
+from tests.support.gateway import until
 from tests.support.sessions import working
 from tests.support.streams import Stream, write_lines
 
@@ -90,7 +91,8 @@ def test_questions_that_python_puts_together(engines, question):
 
 
 def test_the_executors_are_other_processes(spark):
-    assert spark.sparkContext._jsc.sc().getExecutorIds().size() == 2
+    # The session may be ready before the second has registered.
+    assert until(lambda: spark.sparkContext._jsc.sc().getExecutorIds().size() == 2, seconds=120)
 
 
 def test_every_check(engines, fleet):
