@@ -1,7 +1,10 @@
 """What a Sink hands to the loader, as Arrow batches."""
 
+from array import array
+from bisect import bisect_left
 from collections.abc import Sequence
-from itertools import repeat
+from io import BytesIO
+from itertools import accumulate, repeat
 from typing import Any
 
 import pyarrow as pa
@@ -53,23 +56,29 @@ def batch_of(rows: Sequence[tuple[Any, ...]], layout: pa.Schema) -> pa.RecordBat
 
 
 def line_batch(blocks: Sequence[tuple[int, int, bytes]]) -> pa.RecordBatch:
-    """Cut blocks into lines. Each is a source's id, the number of its first line, and its text."""
-    import pyarrow.compute as pc
+    """Cut blocks into lines. Each is a source's id, the number of its first line, and its text.
 
-    owners, firsts, texts = zip(*blocks, strict=True)
-    # The pattern is quicker than `split_pattern`, which looks at one byte at a time.
-    split = pc.split_pattern_regex(pa.array(texts, pa.binary()), "\n")
-    block = split.value_parent_indices()
-    to_line = pc.subtract(pa.array(firsts, pa.int64()), split.offsets[:-1])
-    numbers = pc.add(pa.arange(0, len(block)), to_line.take(block))
-    columns = [pa.array(owners, pa.int32()).take(block), numbers, split.values.cast(pa.string())]
+    A line keeps its line feed, so that Arrow needs no copy of the text, only where lines end.
+    """
+    whole = b"\n".join([*(text for _, _, text in blocks), b""])
+    ends = list(accumulate(map(len, BytesIO(whole)), initial=0))
+    owners, numbers, done = [], [], 0
+    for source_id, first, text in blocks:
+        lines = bisect_left(ends, ends[done] + len(text) + 1, done) - done
+        owners.append(pa.repeat(pa.scalar(source_id, pa.int32()), lines))
+        numbers.append(pa.arange(first, first + lines))
+        done += lines
+    offsets = pa.py_buffer(array("i", ends))
+    texts = pa.StringArray.from_buffers(done, offsets, pa.py_buffer(whole))
+    texts.validate(full=True)
+    columns = [pa.concat_arrays(owners), pa.concat_arrays(numbers), texts]
     return pa.record_batch(columns, schema=_LINES)
 
 
 def event_batch(
     heads: Sequence[tuple[Any, ...]], fields: Sequence[dict[str, Any]], with_data: bool
 ) -> pa.RecordBatch:
-    """Give the columns of `EVENT_HEAD`, and those of the others that some record fills."""
+    """Give the columns that some record fills. `heads` have those of `EVENT_HEAD`."""
     columns: dict[str, Sequence[Any]] = dict(zip(EVENT_HEAD, zip(*heads, strict=True), strict=True))
     present = set().union(*fields)
     for name, wire in schema.WIRE_NAMES.items():
@@ -80,7 +89,8 @@ def event_batch(
     if with_data:
         columns["data"] = list(map(encode, fields))
     types = (_TYPES.get(schema.COLUMNS[name].type, pa.string()) for name in columns)
-    return pa.record_batch(list(map(_array, columns.values(), types)), names=list(columns))
+    made = zip(columns, map(_array, columns.values(), types), strict=True)
+    return pa.record_batch({name: each for name, each in made if each.null_count < len(heads)})
 
 
 def _array(values: Sequence[Any], kind: pa.DataType) -> pa.Array:

@@ -4,13 +4,13 @@
 WITH parsed AS (
     SELECT *, json_transform(CASE WHEN $all_json OR json_valid(text) THEN text END, $shape) AS record
     FROM lines
-    WHERE text <> ''
+    WHERE text <> chr(10)
 ),
 enveloped AS (
     SELECT * EXCLUDE (record), unnest(record) FROM parsed
 ),
 fields AS (
-    SELECT * EXCLUDE (data), $inside$absent FROM enveloped
+    SELECT * EXCLUDE (data), $unseen AS has_unseen, $inside$absent FROM enveloped
 ),
 typed AS (
     SELECT
@@ -44,7 +44,7 @@ SELECT
     CASE WHEN treeId <> '' THEN lower(treeId) END AS tree_id,
     CASE WHEN parentRunId <> '' THEN lower(parentRunId) END AS parent_run_id,
     CASE WHEN $data THEN coalesce(data, '{}') END AS data,
-    $columns,
+    $columns
     $title AS title,
     CASE WHEN costKnown IS DISTINCT FROM 'false'
         THEN try_cast(coalesce(totalUSD, costUSD) AS DECIMAL(18, 9)) END AS cost_usd,
@@ -57,7 +57,7 @@ SELECT
             OR time_ns IS NULL
             OR (unclassified AND $data)
             OR ($data AND "type" = 'tool.call' AND treeId IS NULL)
-            OR coalesce(pricedUSD, $unseen) IS NOT NULL
+            OR pricedUSD IS NOT NULL OR has_unseen
             OR regexp_matches(coalesce(title, description), $secret_hint)
             OR (unclassified IS NOT TRUE AND regexp_matches(reason, $secret_hint || '|://\S*[?#]'))
             OR $bad_numbers
@@ -65,7 +65,7 @@ SELECT
             OR ("type" = 'usage' AND model IS NULL AND promptTokens IS NULL)
             OR ($data AND NOT regexp_matches(data, $plain_data))
             OR ($data AND coalesce(suspect::BOOLEAN, regexp_matches(data, $secret_hint)))
-            THEN text
+            THEN rtrim(text, chr(10))
     END AS odd,
     CASE WHEN unclassified AND NOT $data THEN concat(
         "type", '|', refused, '|', cancelled, '|', budgetExceeded, '|', argumentsWithheld, '|',

@@ -45,7 +45,7 @@ class Loader:
         self._all_json = True
         self._fields: frozenset[str] = frozenset()
         # Most inputs fill few columns, so the others are made only when they are needed.
-        self._columns = parsing.columns_for(self._fields)
+        self._columns = parsing.columns_for(self.wanted, self._fields)
         columns = ", ".join(map(_declared, self._columns))
         db.execute(f"CREATE TABLE loaded ({columns}, odd VARCHAR, wording VARCHAR)")
         for name, layout in _TABLES.values():
@@ -124,7 +124,7 @@ class Loader:
         batch = parsing.with_hashes(batch) if "hashes" in self.wanted else batch
         if not self._flow or fields != self._fields or self._bytes["lines"] >= _BYTES_PER_FLOW:
             self._wait()
-            self._widen(parsing.columns_for(fields))
+            self._widen(parsing.columns_for(self.wanted, fields))
             self._flow, self._fields, self._bytes["lines"] = Queue(2), fields, 0
             flow = iter(self._flow.get, None)
             self._inserting = self._thread.submit(self._parse, fields, batch.schema, flow)
@@ -158,7 +158,7 @@ class Loader:
         target = _TABLES[kind][0] if kind in _TABLES else "loaded"
         rows = "FROM given"
         if kind == "records":
-            self._widen(parsing.columns_for(self._fields))
+            self._widen(parsing.columns_for(self.wanted, self._fields))
             rows = parsing.events_from(self.wanted, self._fields, cleaned=True)
         elif kind == "events":
             self._widen(table.column_names)

@@ -10,11 +10,12 @@ from typing import Any
 
 import duckdb
 import pyarrow as pa
+import re2
 
 from shp_trace.core import schema
 from shp_trace.core.redaction import SECRET_HINT
 from shp_trace.engine.batches import POSITION_BITS
-from shp_trace.engine.text import fill, literal
+from shp_trace.engine.text import fill, identifier, literal
 from shp_trace.engine.titles import as_title_sql
 from shp_trace.readers.decoding import BadLine, parse_line
 from shp_trace.readers.protocol import Part, Place, Sink
@@ -31,6 +32,15 @@ _FIELDS = frozenset(
         *_FLAGS,
     ]
 )
+_OF_LEDGERS = frozenset(("treeId", "parentRunId"))
+_SOUGHT = _FIELDS | _OF_LEDGERS
+_ALWAYS = """event_id source_id line sequence time_ns type trace_id span_id parent_span_id run_id
+    cost_usd step""".split()
+_WITH = {
+    "data": ("data", "secrets", "title", "turn_id"),
+    "hashes": ("line_hash", "prev", "secrets"),
+}
+_WORD, _NEAR_BYTES = re.compile(rb'"(\w+)"'), 100_000
 _ESCAPED_LETTER = r"\\u00(?:[4-7]|31)"
 # A cast to TIMESTAMP_NS drops the offset, and DuckDB 1 has no type that keeps both.
 _TIME_NS = (
@@ -54,21 +64,22 @@ def typed(field: schema.Field, text: str) -> str:
 
 def fields_in(texts: pa.Array, known: frozenset[str]) -> frozenset[str]:
     """Add each field that these lines may have. A column for every field doubles the time."""
-    import pyarrow.compute as pc
-
-    while unseen := _FIELDS - known:
-        pattern = f'"({_any_of(unseen)})"|{_ESCAPED_LETTER}'
-        texts = texts.filter(pc.match_substring_regex(texts, pattern))
-        if not len(texts):
-            break
-        found = set(re.findall(pattern, "".join(texts[:200].to_pylist())))
-        known |= _FIELDS if "" in found else found
+    text, start = b"".join(texts.view(pa.binary()).to_pylist()), 0
+    while (unseen := _SOUGHT - known) and (
+        found := re2.compile(f'"({_any_of(unseen)})"|{_ESCAPED_LETTER}'.encode()).search(
+            text, start
+        )
+    ):
+        start = found.start()
+        near = map(bytes.decode, _WORD.findall(text, start, start + _NEAR_BYTES))
+        known |= unseen.intersection(near) if found[1] else unseen
     return known
 
 
 def sample_of(texts: pa.Array) -> pa.Array:
     """Give enough lines to show the usual fields. A line with any other is `odd`."""
-    return texts[:: max(1, len(texts) // _SAMPLE_LINES)]
+    step = max(1, len(texts) // _SAMPLE_LINES)
+    return pa.array(map(texts.__getitem__, range(0, len(texts), step)), texts.type)
 
 
 def with_hashes(lines: pa.RecordBatch) -> pa.RecordBatch:
@@ -76,15 +87,16 @@ def with_hashes(lines: pa.RecordBatch) -> pa.RecordBatch:
     import pyarrow.compute as pc
 
     texts = lines["text"].view(pa.binary())
-    hashes = pa.array([sha256(line).hexdigest() for line in texts.to_pylist()], pa.string())
+    hashes = pa.array([sha256(line[:-1]).hexdigest() for line in texts.to_pylist()], pa.string())
     suspect = pc.match_substring_regex(texts, SECRET_HINT)
     return lines.append_column("line_hash", hashes).append_column("suspect", suspect)
 
 
-def columns_for(fields: frozenset[str]) -> list[str]:
-    """Name the columns of `events_from` that can be other than null."""
-    always = {*_BY_HAND, *_CLASSIFIED, *(field.column for field in schema.HEAD)} - {"preference"}
-    return [name for name, f in schema.COLUMNS.items() if name in always or f.wire in fields]
+def columns_for(wanted: frozenset[Part], fields: frozenset[str]) -> list[str]:
+    """Name the columns of a stream's events that can be other than null."""
+    filled = {*_ALWAYS, *(name for part in wanted for name in _WITH.get(part, ()))}
+    fields |= {"title"} if "description" in fields else set()
+    return [name for name, f in schema.COLUMNS.items() if name in filled or f.wire in fields]
 
 
 @cache
@@ -95,26 +107,31 @@ def events_from(
     data, hashes = "data" in wanted, "hashes" in wanted
     lists = [field.wire for field in schema.DATA if field.wire and field.type.endswith("[]")]
     unread = {*(_FLAGS if data else ["turnId", *lists]), *([] if hashes else ["prev"])}
-    named, unseen = columns_for(fields), frozenset() if cleaned else _FIELDS - fields - unread
-    fields -= unread
-    # `_plain_data` finds the unseen too, where there is `data`.
-    watched = [] if data else sorted(unseen)
+    named = [*columns_for(wanted, fields), "odd", "wording"]
+    unseen = frozenset() if cleaned else _SOUGHT - fields - unread
+    fields -= unread | _OF_LEDGERS
     shape = {name: "VARCHAR" for name in schema.ENVELOPE if name not in unread}
     # As JSON, since only a true that is not in quotes counts.
     inner = {name: "JSON" if name in _FLAGS else "VARCHAR" for name in sorted({*fields, "model"})}
-    inner |= dict.fromkeys(watched, "VARCHAR")
     absent = sorted((_FIELDS | unread) - inner.keys())
     absent += [] if cleaned else ["secrets", *([] if hashes else ["line_hash"])]
     absent += ["suspect"] * (cleaned or not hashes) + ["data"] * (not data)
-    inside = f"data::VARCHAR AS data, unnest(json_transform(data, {literal(json.dumps(inner))}))"
-    columns = ", ".join(
-        f"{typed(field, f'{chr(34)}{field.wire}{chr(34)}')} AS {field.column}"
+    # `_plain_data` finds the unseen too, where there is `data`. An absent JSON costs least.
+    watched = dict.fromkeys(() if data else sorted(unseen - _OF_LEDGERS), "JSON")
+    shown = [*(f'data."{name}"' for name in watched), *sorted(unseen & _OF_LEDGERS)]
+    inside = (
+        f"data::VARCHAR AS data, unnest(json_transform(data, {literal(json.dumps(inner))}))"
+        if data
+        else ", ".join(f'data."{name}" AS "{name}"' for name in inner)
+    )
+    columns = "".join(
+        f"{typed(field, identifier(field.wire or ''))} AS {field.column}, "
         for field in schema.DATA
         if field.column and field.column not in _BY_HAND and field.column in named
     )
     sql = fill(
         files(__package__).joinpath("events.sql").read_text("utf-8"),
-        shape=json.dumps({**shape, "data": "JSON" if data else inner}),
+        shape=json.dumps({**shape, "data": "JSON" if data else inner | watched}),
         data=data,
         hashes=hashes,
         cleaned=cleaned,
@@ -126,12 +143,12 @@ def events_from(
     )
     sql = sql.replace("$bad_numbers", _bad_numbers(fields)).replace("$columns", columns)
     sql = sql.replace("$absent", "".join(f', NULL::VARCHAR AS "{name}"' for name in absent))
-    sql = sql.replace("$inside", inside if data else "unnest(data)")
-    sql = sql.replace("$unseen", ", ".join(["NULL", *(f'"{name}"' for name in watched)]))
+    sql = sql.replace("$inside", inside)
+    sql = sql.replace("$unseen", " OR ".join(["FALSE", *(f"{each} IS NOT NULL" for each in shown)]))
     sql = sql.replace("$time_ns", _TIME_NS)
     sql = sql.replace("$title", as_title_sql("coalesce(title, description)"))
     lines = f"SELECT *{'' if cleaned else ', line AS position'} FROM given"
-    return f"WITH lines AS ({lines}) FROM ({sql})"
+    return f"WITH lines AS ({lines}) SELECT {', '.join(map(identifier, named))} FROM ({sql})"
 
 
 def clean_odd_lines(db: duckdb.DuckDBPyConnection, out: Sink) -> None:
@@ -165,9 +182,9 @@ def classified(db: duckdb.DuckDBPyConnection, columns: dict[str, str]) -> str:
         layout = pa.schema({**texts, "costKnown": pa.bool_()})
         db.from_arrow(pa.Table.from_pylist(rows, layout)).create("wordings")
         columns = columns | {
-            name: f"coalesce(w.{name}, l.{name})" for name in ("outcome", "reason")
+            name: f"coalesce(w.{name}, {columns[name]})" for name in ("outcome", "reason")
         }
-        columns["code"] = "CASE WHEN said IS NULL THEN l.code ELSE w.code END"
+        columns["code"] = f"CASE WHEN said IS NULL THEN {columns['code']} ELSE w.code END"
         columns["cost_usd"] = "CASE WHEN w.costKnown IS NULL THEN l.cost_usd END"
     chosen = ", ".join(f'{value} AS "{name}"' for name, value in columns.items())
     # Grouped, so that DuckDB drops the join from a query that needs none of it.

@@ -121,7 +121,7 @@ def read_logs(
         sink.flush()
         loader.name_events()
         loader.passed += sink.passed
-    if reading.titles == "none":
+    if reading.titles == "none" and reading.data:  # Without `data`, nothing is kept.
         forget(db)
     return loader
 
