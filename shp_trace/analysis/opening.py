@@ -103,6 +103,7 @@ def _open_logs(
         # A program's own SQL may open a transaction, which other lanes would stand outside.
         lanes = 1 if reading.memory_limit else min(reading.workers, 4)
         model = Model(DuckEngine(db, lanes), scope, prices, reading.titles)
+        model.has_descriptions = "descriptions" in reading.wanted
         model.events_per_portion = events_that_fit(db)
         if is_large:
             meanwhile.submit(prices.load_list)

@@ -25,6 +25,10 @@ _COLUMNS = {
 _PERIODS = {"day": "%Y-%m-%d", "week": "%G-W%V", "month": "%Y-%m"}
 _LABEL = "label:"
 KEYS = [*_COLUMNS, *_PERIODS, "owner", f"{_LABEL}NAME"]
+# The keys that need none of the schema's `DESCRIPTIONS`.
+UNDESCRIBED = frozenset(
+    [*"agent model provider outcome basis token_kind source".split(), *_PERIODS]
+)
 
 # No time zone in use has an offset that is not a whole number of these.
 _QUARTER_HOUR_NS = 900 * 10**9

@@ -163,6 +163,7 @@ def asked(
     data: bool = True,
     hashes: bool = False,
     tools: bool = True,
+    descriptions: bool = True,
     only: Iterable[str] = (),
     carried: Iterable[str] = (),
 ) -> Iterator[Asked]:
@@ -185,6 +186,7 @@ def asked(
             titles,
             options.get("source", ()),
             os.environ,
+            descriptions,
         )
         model, notes = open_model(options["inputs"], scope, prices, reading, stack, carried)
         model.on_step = lambda name: progress.step(f"Working out {name.removeprefix('all_')}")

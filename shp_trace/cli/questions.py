@@ -24,7 +24,7 @@ def summary(format: str, **options: Any) -> None:
     \b
     Example:  shp-trace summary runs/ --since 2026-11 --until 2026-12
     """
-    with asked(options, data=False, only=["summary", "doubted"]) as ask:
+    with asked(options, data=False, descriptions=False, only=["summary", "doubted"]) as ask:
         table = ask.model.table(question("summary"))
         row = table.to_pylist()[0]
         beside = ask.left_out(row)

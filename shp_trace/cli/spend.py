@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from shp_trace.analysis.focus import COLUMNS, focus_rows
 from shp_trace.analysis.owners import Owners
-from shp_trace.analysis.spend import KEYS, Spending, parse_keys
+from shp_trace.analysis.spend import KEYS, UNDESCRIBED, Spending, parse_keys
 from shp_trace.cli.asking import FORMATS, asked, format_option, input_options, owners_option, warn
 from shp_trace.cli.pairs import pairs
 from shp_trace.core.errors import InputError
@@ -66,7 +66,11 @@ def spend(
     if format == "focus" and as_model:
         raise InputError("FOCUS lists what was charged, so it cannot hold --as-model's estimate.")
     refuse_overwriting(output, [*options["inputs"], *([owners.name] if owners else [])])
-    with asked(options, data=False, tools=False, only=["all_charges", "doubted"]) as ask:
+    described, only = (
+        format == "focus" or not UNDESCRIBED.issuperset(keys),
+        ["all_charges", "doubted"],
+    )
+    with asked(options, data=False, tools=False, descriptions=described, only=only) as ask:
         spending = Spending(ask.model, compare=compare, owners=owners, as_model=as_model)
         table = spending.by(keys)
         total = spending.total(table)

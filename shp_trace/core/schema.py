@@ -141,6 +141,8 @@ DATA = (
 COLUMNS = {field.column: field for field in (*HEAD, *DATA) if field.column}
 WIRE_NAMES = {column: field.wire for column, field in COLUMNS.items() if field.wire}
 ENVELOPE = [field.wire for field in HEAD if field.wire]
+# These say what an agent was, and whose. No count and no amount depends on them.
+DESCRIPTIONS = ("title", "reason", "task", "definition", "project", "principal", "labels", "folder")
 CONTENT = frozenset(field.wire for field in DATA if field.content)
 # Text under any name but these is treated as content.
 METADATA = frozenset(field.wire for field in DATA if field.wire and not field.content)

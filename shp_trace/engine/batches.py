@@ -48,6 +48,10 @@ EVENT_HEAD = """event_id source_id line line_hash secrets time_ns type trace_id 
 
 # Amounts and lists go as text, so that DuckDB reads them as it does those of a stream.
 _TYPES = {schema.NUMBER: pa.int32(), schema.COUNT: pa.int64(), schema.FLAG: pa.bool_()}
+_TYPE_OF = {name: _TYPES.get(field.type, pa.string()) for name, field in schema.COLUMNS.items()}
+_HEAD = pa.struct({name: _TYPE_OF[name] for name in EVENT_HEAD})
+_IN_DATA = {name: wire for name, wire in schema.WIRE_NAMES.items() if name not in EVENT_HEAD}
+_AMOUNTS = {name for name, field in schema.COLUMNS.items() if field.type == schema.USD}
 
 
 def batch_of(rows: Sequence[tuple[Any, ...]], layout: pa.Schema) -> pa.RecordBatch:
@@ -79,22 +83,30 @@ def event_batch(
     heads: Sequence[tuple[Any, ...]], fields: Sequence[dict[str, Any]], with_data: bool
 ) -> pa.RecordBatch:
     """Give the columns that some record fills. `heads` have those of `EVENT_HEAD`."""
-    columns: dict[str, Sequence[Any]] = dict(zip(EVENT_HEAD, zip(*heads, strict=True), strict=True))
     present = set().union(*fields)
-    for name, wire in schema.WIRE_NAMES.items():
-        if wire in present and name not in columns:
-            values = list(map(dict.get, fields, repeat(wire)))
-            is_amount = schema.COLUMNS[name].type == schema.USD
-            columns[name] = [None if v is None else str(v) for v in values] if is_amount else values
+    named = {n: wire for n, wire in _IN_DATA.items() if wire in present}
+    amounts = {name: named.pop(name) for name in _AMOUNTS & named.keys()}
+    layout = pa.struct({wire: _TYPE_OF[name] for name, wire in named.items()})
+    columns = dict(zip(EVENT_HEAD, _array(heads, _HEAD).flatten(), strict=True))
+    columns |= zip(named, _array(fields, layout).flatten(), strict=True)
+    for name, wire in amounts.items():
+        values = map(dict.get, fields, repeat(wire))
+        columns[name] = _array([None if v is None else str(v) for v in values], pa.string())
     if with_data:
-        columns["data"] = list(map(encode, fields))
-    types = (_TYPES.get(schema.COLUMNS[name].type, pa.string()) for name in columns)
-    made = zip(columns, map(_array, columns.values(), types), strict=True)
-    return pa.record_batch({name: each for name, each in made if each.null_count < len(heads)})
+        columns["data"] = _array(list(map(encode, fields)), pa.string())
+    return pa.record_batch({n: each for n, each in columns.items() if each.null_count < len(heads)})
 
 
 def _array(values: Sequence[Any], kind: pa.DataType) -> pa.Array:
     try:
         return pa.array(values, kind)
     except UnicodeEncodeError:  # Half a surrogate pair, left where text was cut.
-        return pa.array([v.encode(errors="replace") if type(v) is str else v for v in values], kind)
+        return pa.array(list(map(_mended, values)), kind)
+
+
+def _mended(value: Any) -> Any:
+    if type(value) is tuple:
+        return tuple(map(_mended, value))
+    if type(value) is dict:
+        return {key: _mended(each) for key, each in value.items()}
+    return value.encode(errors="replace") if type(value) is str else value

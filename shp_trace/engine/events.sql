@@ -59,7 +59,8 @@ SELECT
             OR ($data AND "type" = 'tool.call' AND treeId IS NULL)
             OR pricedUSD IS NOT NULL OR has_unseen
             OR regexp_matches(coalesce(title, description), $secret_hint)
-            OR (unclassified IS NOT TRUE AND regexp_matches(reason, $secret_hint || '|://\S*[?#]'))
+            OR ($descriptions AND unclassified IS NOT TRUE
+                AND regexp_matches(reason, $secret_hint || '|://\S*[?#]'))
             OR $bad_numbers
             -- With no field that we know, data may be no object at all.
             OR ("type" = 'usage' AND model IS NULL AND promptTokens IS NULL)

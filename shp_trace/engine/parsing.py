@@ -32,6 +32,10 @@ _FIELDS = frozenset(
         *_FLAGS,
     ]
 )
+# An outcome may be read from the reason.
+_ONLY_DESCRIBE = {"description", *map(schema.WIRE_NAMES.__getitem__, schema.DESCRIPTIONS)} - {
+    "reason"
+}
 _OF_LEDGERS = frozenset(("treeId", "parentRunId"))
 _SOUGHT = _FIELDS | _OF_LEDGERS
 _ALWAYS = """event_id source_id line sequence time_ns type trace_id span_id parent_span_id run_id
@@ -96,7 +100,8 @@ def columns_for(wanted: frozenset[Part], fields: frozenset[str]) -> list[str]:
     """Name the columns of a stream's events that can be other than null."""
     filled = {*_ALWAYS, *(name for part in wanted for name in _WITH.get(part, ()))}
     fields |= {"title"} if "description" in fields else set()
-    return [name for name, f in schema.COLUMNS.items() if name in filled or f.wire in fields]
+    named = (name for name, f in schema.COLUMNS.items() if name in filled or f.wire in fields)
+    return [name for name in named if "descriptions" in wanted or name not in schema.DESCRIPTIONS]
 
 
 @cache
@@ -107,6 +112,7 @@ def events_from(
     data, hashes = "data" in wanted, "hashes" in wanted
     lists = [field.wire for field in schema.DATA if field.wire and field.type.endswith("[]")]
     unread = {*(_FLAGS if data else ["turnId", *lists]), *([] if hashes else ["prev"])}
+    unread |= set() if "descriptions" in wanted else _ONLY_DESCRIBE
     named = [*columns_for(wanted, fields), "odd", "wording"]
     unseen = frozenset() if cleaned else _SOUGHT - fields - unread
     fields -= unread | _OF_LEDGERS
@@ -134,6 +140,7 @@ def events_from(
         shape=json.dumps({**shape, "data": "JSON" if data else inner | watched}),
         data=data,
         hashes=hashes,
+        descriptions="descriptions" in wanted,
         cleaned=cleaned,
         all_json=all_json,
         types=schema.TYPES,

@@ -29,7 +29,7 @@ from shp_trace.readers.usual import find_usual
 
 @dataclass(frozen=True)
 class Reading:
-    """How to read. Without `data`, `hashes` or `tools`, what needs them is left out."""
+    """How to read. What needs a `Part` that is turned off here is left out."""
 
     data: bool = True
     hashes: bool = True
@@ -44,6 +44,7 @@ class Reading:
     """Only logs in these formats are read, if any are given."""
     env: Mapping[str, str] | None = None
     """With no input, the programs' usual folders are read, as these variables place them."""
+    descriptions: bool = True
 
     @property
     def wanted(self) -> frozenset[Part]:
@@ -53,6 +54,7 @@ class Reading:
             "data": self.data,
             "content": self.include_content,
             "hashes": self.hashes,
+            "descriptions": self.descriptions or self.data,
         }
         return frozenset(part for part, is_wanted in parts.items() if is_wanted)
 

@@ -79,19 +79,10 @@ class ArrowSink:
         span = self._agent_span(agent.key)
         parent = None if agent.parent is None else self._agent_span(agent.parent)
         place = span, parent, agent.copy_key, agent.secondary
-        title = agent.title or agent.description or None
         start = {
             "agent": agent.name,
-            # Redacted before it is cut, since part of a secret would not be known for one.
-            "title": title and as_title(_redacted(title)),
-            "description": agent.description,
             "conversationId": agent.conversation or (None if agent.parent else self._conversation),
-            "project": agent.project,
-            "folder": agent.folder and _plain_folder(agent.folder),
-            "labels": json.dumps(agent.labels) if agent.labels else None,
-            "grants": None if agent.grants is None else json.dumps(sorted(agent.grants)),
-            "guards": None if agent.guards is None else json.dumps(sorted(agent.guards)),
-            "prompt": agent.prompt if self._content else None,
+            **(self._described(agent) if self.wants("descriptions") else {}),
         }
         is_span = self._preference is None
         final = {
@@ -113,6 +104,20 @@ class ArrowSink:
         self._event(at, opens, self._fit(at, start), *place)
         if agent.end:
             self._event(agent.end, closes, self._fit(agent.end, final), *place)
+
+    def _described(self, agent: Agent) -> Data:
+        title = agent.title or agent.description or None
+        return {
+            # Redacted before it is cut, since part of a secret would not be known for one.
+            "title": title and as_title(_redacted(title)),
+            "description": agent.description,
+            "project": agent.project,
+            "folder": agent.folder and _plain_folder(agent.folder),
+            "labels": json.dumps(agent.labels) if agent.labels else None,
+            "grants": None if agent.grants is None else json.dumps(sorted(agent.grants)),
+            "guards": None if agent.guards is None else json.dumps(sorted(agent.guards)),
+            "prompt": agent.prompt if self._content else None,
+        }
 
     def call(self, at: Place, call: Call) -> None:
         data: Data = to_builtins(call.usage)

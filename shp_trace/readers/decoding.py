@@ -1,7 +1,7 @@
 """Turns a line of JSON into a value or a typed record, or says what is wrong with it."""
 
 import json
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -11,7 +11,6 @@ Record = TypeVar("Record")
 NO_TIME = "the timestamp is missing or not ISO 8601; the record is kept with no time"
 _LAST_NS = 2**63 - 1
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_MICROSECOND = timedelta(microseconds=1)
 _from_iso = datetime.fromisoformat
 
 
@@ -95,7 +94,9 @@ def time_ns(timestamp: Any) -> int | None:
         time = _from_iso(timestamp)
     except (TypeError, ValueError):
         return None
-    ns = ((time if time.tzinfo else time.replace(tzinfo=UTC)) - _EPOCH) // _MICROSECOND * 1000
+    since = (time if time.tzinfo else time.replace(tzinfo=UTC)) - _EPOCH
+    # Dividing one timedelta by another takes twice as long.
+    ns = (since.days * 86_400 + since.seconds) * 10**9 + since.microseconds * 1000
     return ns if 0 <= ns <= _LAST_NS else None
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from shp_trace.core.errors import InputError
-from shp_trace.readers.lines import BOM, DamagedFile, head_of, open_bytes
+from shp_trace.readers.lines import BOM, CR, DamagedFile, head_of, open_bytes
 from shp_trace.readers.protocol import Claim
 from shp_trace.readers.registry import READERS
 
@@ -62,7 +62,7 @@ def _by_lines(path: str, name: str, head: bytes) -> Found:
             continue
         if found[1].by_line and not line.startswith(b"{"):
             break
-        if found[1].by_line and b"}\r{" in line:
+        if found[1].by_line and CR in line and b"}\r{" in line:
             raise InputError(
                 f"{name}:1: this log's lines end in a carriage return alone, and they "
                 "need a line feed. `tr '\\r' '\\n'` converts it."

@@ -16,6 +16,7 @@ from shp_trace.readers.protocol import Place, Resume, Sink, Source
 
 MAX_LINE_BYTES = 64 * 2**20
 BOM = b"\xef\xbb\xbf"
+CR = ord("\r")  # `in` finds a number ten times as quickly as it does bytes.
 _CHUNK_BYTES = 2**20
 _FOR_READING = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 _GZIP, _ZSTD = _PACKED = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
@@ -42,14 +43,14 @@ def open_bytes(path: str | Path) -> BinaryIO:
 
 def head_of(path: str, size: int, stored: int) -> bytes:
     """Give the first bytes of the content of a file of `stored` bytes."""
-    head = _first_bytes(path, size)
+    head = first_bytes(path, size)
     if len(head) == min(size, stored) and not head.startswith(_PACKED):
         return head
     with open_bytes(path) as file:
         return file.read(size)
 
 
-def _first_bytes(path: str | Path, size: int) -> bytes:
+def first_bytes(path: str | Path, size: int) -> bytes:
     """A file object costs more than reading a small log. This may give less than there is."""
     file = os.open(path, _FOR_READING)
     try:
@@ -62,7 +63,7 @@ def _small_file(path: str | Path, size: int) -> bytes | None:
     """Read a small file at once, unless it is compressed or has another size by now."""
     if size >= _CHUNK_BYTES:
         return None
-    whole = _first_bytes(path, size + 1)
+    whole = first_bytes(path, size + 1)
     return whole if len(whole) == size and not whole.startswith(_PACKED) else None
 
 
@@ -136,7 +137,7 @@ def text_blocks(
 
 
 def _plain(text: bytes, number: int) -> bytes:
-    if b"\r" in text:
+    if CR in text:
         text = text.replace(b"\r\n", b"\n").removesuffix(b"\r")
     return text.removeprefix(BOM) if number == 1 else text
 

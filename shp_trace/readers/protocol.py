@@ -12,9 +12,9 @@ from msgspec import Struct
 from shp_trace.core.resources import Access
 from shp_trace.core.usage import Usage
 
-Part = Literal["tools", "accesses", "data", "content", "hashes"]
+Part = Literal["tools", "accesses", "data", "content", "hashes", "descriptions"]
 """What a question may do without: tool calls, what they touched, the fields that have no column,
-prompts and answers, and the hashes and secrets of lines."""
+prompts and answers, the hashes and secrets of lines, and the schema's `DESCRIPTIONS`."""
 
 
 class SourceTraits(NamedTuple):

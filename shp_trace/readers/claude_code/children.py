@@ -3,13 +3,14 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import chain
 
 from msgspec import Struct
 
 from shp_trace.readers.claude_code.denials import STOPS
 from shp_trace.readers.claude_code.lines import MAIN, Link, Spot, link_in
 from shp_trace.readers.claude_code.session import SPAWNS, Outcome, Session, Use
-from shp_trace.readers.lines import BOM
+from shp_trace.readers.lines import BOM, first_bytes
 
 _STATUSES = {
     "completed": "completed",
@@ -88,11 +89,10 @@ def _match(session: Session, spawns: dict[str, Use], sidecars: dict[str, Link]) 
         *((key, link.tool_use_id) for key, link in sidecars.items()),
         *((_said(session, id).agent_id, id) for id in in_order),
         *session.spawned_by.items(),
-        *_by_prompt(session, spawns),
     ]
     spawn_of: dict[str, str] = {}
     taken = set()
-    for key, id in evidence:
+    for key, id in chain(evidence, _by_prompt(session, spawns, spawn_of)):
         if key and id and id in spawns and key not in spawn_of and id not in taken:
             spawn_of[key] = id
             taken.add(id)
@@ -103,8 +103,12 @@ def _match(session: Session, spawns: dict[str, Use], sidecars: dict[str, Link]) 
     return spawn_of
 
 
-def _by_prompt(session: Session, spawns: dict[str, Use]) -> Iterator[tuple[str, str]]:
-    """Pair a child and a spawn where they alone share a prompt."""
+def _by_prompt(
+    session: Session, spawns: dict[str, Use], matched: dict[str, str]
+) -> Iterator[tuple[str, str]]:
+    """Pair a child and a spawn where they alone share a prompt, if any is not yet `matched`."""
+    if session.threads.keys() <= {MAIN, *matched}:
+        return
     asked, begun = defaultdict(list), defaultdict(list)
     for id, use in spawns.items():
         asked[_argument(use, "prompt")].append(id)
@@ -155,7 +159,7 @@ def _sidecar(transcript: str, key: str) -> Link:
         return _NO_LINK
     folder = transcript.removesuffix(os.path.basename(transcript))
     try:
-        with open(f"{folder}agent-{key}.meta.json", "rb") as file:
-            return link_in(file.read(_MOST_SIDECAR_BYTES).removeprefix(BOM))
+        text = first_bytes(f"{folder}agent-{key}.meta.json", _MOST_SIDECAR_BYTES)
     except OSError:
         return _NO_LINK
+    return link_in(text.removeprefix(BOM))

@@ -86,10 +86,11 @@ class Link(Struct, rename="camel"):
 
 
 decode_line = LineDecoder(Line, "a transcript's line")
+_decode_link = msgspec.json.Decoder(Link).decode
 
 
 def link_in(raw: Raw | bytes) -> Link:
     try:
-        return msgspec.json.decode(raw, type=Link)
+        return _decode_link(raw)
     except (ValueError, RecursionError):
         return Link()

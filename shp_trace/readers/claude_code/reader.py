@@ -6,7 +6,7 @@ from pathlib import Path
 
 from shp_trace.readers.claude_code.lines import MAIN, Line, Message, Spot, decode_line
 from shp_trace.readers.claude_code.records import tell
-from shp_trace.readers.claude_code.session import NOTES, Session
+from shp_trace.readers.claude_code.session import NOTES, TITLES, Session
 from shp_trace.readers.claude_code.stated import decode_cost_state
 from shp_trace.readers.decoding import NO_TIME, BadLine, time_ns
 from shp_trace.readers.homes import folders_in, home_of
@@ -19,6 +19,7 @@ _KNOWN = frozenset(
     pr-link atis-latch tag cost-state tools-used api-request api-request-blob api-request-route
     api-request-shape""".split()
 )
+_READ = NOTES | {"assistant", "user", "cost-state"}
 _TYPE = re.compile(rb'"type"\s*:\s*"(?:%b)"' % "|".join(sorted(_KNOWN)).encode())
 _SESSION = re.compile(rb'"sessionId"\s*:\s*"([^"\\]+)"')
 
@@ -52,6 +53,7 @@ def _read_file(
     source_id, path, hashes, now_ns = source.source_id, source.path, out.wants("hashes"), None
     session: Session | None = None
     timeless: list[Spot] = []
+    read = _READ if out.wants("descriptions") else _READ - TITLES
     for number, text, line in records_of(source, decode_line, out):
         kind = line.type
         if kind not in _KNOWN:
@@ -66,7 +68,10 @@ def _read_file(
             while timeless and now_ns:
                 timeless.pop().time_ns = now_ns
         thread = _thread(line, inline) if line.is_sidechain or line.agent_id else MAIN
-        at = Spot(source_id, number, now_ns, text if hashes else None, thread=thread, path=path)
+        if kind not in read:
+            continue
+        kept = text if hashes else None
+        at = Spot(source_id, number, now_ns, kept, None, None, None, thread, path)
         if kind == "assistant" or kind == "user":
             if now_ns is None and kind == "assistant":
                 timeless.append(at)
@@ -77,7 +82,7 @@ def _read_file(
                 session.costs.append((now_ns or 0, decode_cost_state(text)))
             except BadLine as error:
                 out.problem(Place(source_id, number, text=text), *error.args)
-        elif kind in NOTES:
+        else:
             session.add_note(line, at)
     for at in timeless:
         out.problem(at, "bad_time", NO_TIME)

@@ -14,8 +14,11 @@ from shp_trace.readers.decoding import value_of
 from shp_trace.readers.protocol import Sink
 
 SPAWNS = ("Task", "Agent", "Workflow")
-NOTES = frozenset(("progress", "queue-operation", "custom-title", "ai-title", "summary"))
-_NOTIFICATION = re.compile(r"<task-notification>(.*?)(?:</task-notification>|<summary>|\Z)", re.S)
+TITLES = frozenset(("custom-title", "ai-title", "summary"))
+NOTES = TITLES | {"progress", "queue-operation"}
+_NOTIFICATION = re.compile(
+    r"<task-notification>([^<]*(?:<(?!/task-notification>|summary>)[^<]*)*+)"
+)
 _TAG = re.compile(r"<(task-id|tool-use-id|status)>([^<]*)<")
 _LATEST = 2**63
 
@@ -157,9 +160,8 @@ class Session:
             result.text = value_of(block.content)
 
     def _add_raw_notices(self, raw: Raw, place: Spot) -> None:
-        text = bytes(raw)
-        if b"<" in text or b"\\u003" in text:
-            self._add_notices(value_of(text), place)
+        if bytes(raw).find(b"task-notification") >= 0:
+            self._add_notices(value_of(raw), place)
 
     def _add_notices(self, text: Any, place: Spot) -> None:
         if not isinstance(text, str) or "<" not in text or "<task-notification>" not in text:
