@@ -112,6 +112,6 @@ def _open_logs(
         loader.add_unread(inputs.unread)
         inputs.unread.clear()
         require_records(db)
-        db.execute(f"CREATE VIEW all_events AS {titles.shown('FROM read_events', model.titles)}")
+        db.execute(f"CREATE VIEW all_events AS {titles.shown(loader.events, model.titles)}")
         db.execute("CREATE VIEW files AS FROM read_sources")
     return model, inputs.notes() + loader.notes

@@ -43,6 +43,7 @@ class Loader:
         self._inserting: Future[None] | None = None
         self._flow: Queue[pa.RecordBatch | None] | None = None
         self._all_json = True
+        self._chosen = self._tables = ""
         self._fields: frozenset[str] = frozenset()
         # Most inputs fill few columns, so the others are made only when they are needed.
         self._columns = parsing.columns_for(self.wanted, self._fields)
@@ -81,7 +82,14 @@ class Loader:
             name: f'l."{name}"' if name in self._columns else f"NULL::{field.type}"
             for name, field in schema.COLUMNS.items()
         }
-        self.db.execute(f"CREATE VIEW parsed AS {parsing.classified(self.db, columns)}")
+        self._chosen, self._tables = parsing.classified(self.db, columns)
+        self.db.execute(f"CREATE VIEW parsed AS SELECT {self._chosen} FROM {self._tables}")
+
+    @property
+    def events(self) -> str:
+        """The query of `read_events`. A view of a view would be bound anew by each statement."""
+        sourced = f"{self._tables} JOIN read_sources s ON l.source_id = s.source_id"
+        return f"SELECT {self._chosen}, s.file, s.format FROM {sourced}"
 
     def close(self) -> None:
         self._end_flow()
@@ -100,10 +108,7 @@ class Loader:
             **{name: pa.array([text] * len(sources), pa.string()) for name, text in owner.items()},
         }
         self.db.from_arrow(pa.table(columns)).create("read_sources")
-        self.db.execute(
-            "CREATE VIEW read_events AS SELECT p.*, s.file, s.format "
-            "FROM parsed p JOIN read_sources s USING (source_id)"
-        )
+        self.db.execute(f"CREATE VIEW read_events AS {self.events}")
 
     def add_unread(self, causes: Mapping[str, str]) -> None:
         """After `finish`, make each of these files a source of which all was skipped."""

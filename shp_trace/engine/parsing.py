@@ -180,8 +180,8 @@ def clean_odd_lines(db: duckdb.DuckDBPyConnection, out: Sink) -> None:
         out.record(at, kept)
 
 
-def classified(db: duckdb.DuckDBPyConnection, columns: dict[str, str]) -> str:
-    """Give a query of `loaded` in which each `wording` has what `records.clean` makes of it."""
+def classified(db: duckdb.DuckDBPyConnection, columns: dict[str, str]) -> tuple[str, str]:
+    """Give the columns and tables of a query in which each `wording` is as `records.clean` has it."""
     said = db.execute("SELECT DISTINCT wording FROM loaded WHERE wording IS NOT NULL").fetchall()
     if said:
         rows = [{"said": wording, **_classified(wording)} for (wording,) in said]
@@ -196,7 +196,7 @@ def classified(db: duckdb.DuckDBPyConnection, columns: dict[str, str]) -> str:
     chosen = ", ".join(f'{value} AS "{name}"' for name, value in columns.items())
     # Grouped, so that DuckDB drops the join from a query that needs none of it.
     join = " LEFT JOIN (SELECT said, min(COLUMNS(* EXCLUDE said)) FROM wordings GROUP BY said) w"
-    return f"SELECT {chosen} FROM loaded l" + f"{join} ON wording = said" * bool(said)
+    return chosen, "loaded l" + f"{join} ON wording = said" * bool(said)
 
 
 def _classified(wording: str) -> dict[str, Any]:
