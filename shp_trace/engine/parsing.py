@@ -181,7 +181,7 @@ def clean_odd_lines(db: duckdb.DuckDBPyConnection, out: Sink) -> None:
 
 
 def classified(db: duckdb.DuckDBPyConnection, columns: dict[str, str]) -> tuple[str, str]:
-    """Give the columns and tables of a query in which each `wording` is as `records.clean` has it."""
+    """Give the columns and tables of a query where each `wording` is as `records.clean` has it."""
     said = db.execute("SELECT DISTINCT wording FROM loaded WHERE wording IS NOT NULL").fetchall()
     if said:
         rows = [{"said": wording, **_classified(wording)} for (wording,) in said]
