@@ -66,10 +66,8 @@ def spend(
     if format == "focus" and as_model:
         raise InputError("FOCUS lists what was charged, so it cannot hold --as-model's estimate.")
     refuse_overwriting(output, [*options["inputs"], *([owners.name] if owners else [])])
-    described, only = (
-        format == "focus" or not UNDESCRIBED.issuperset(keys),
-        ["all_charges", "doubted"],
-    )
+    described = format == "focus" or not UNDESCRIBED.issuperset(keys)
+    only = ["all_charges", "doubted"]
     with asked(options, data=False, tools=False, descriptions=described, only=only) as ask:
         spending = Spending(ask.model, compare=compare, owners=owners, as_model=as_model)
         table = spending.by(keys)

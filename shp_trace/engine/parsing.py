@@ -33,8 +33,9 @@ _FIELDS = frozenset(
     ]
 )
 # An outcome may be read from the reason.
-_ONLY_DESCRIBE = {"description", *map(schema.WIRE_NAMES.__getitem__, schema.DESCRIPTIONS)} - {
-    "reason"
+_ONLY_DESCRIBE = {
+    "description",
+    *(schema.WIRE_NAMES[name] for name in schema.DESCRIPTIONS if name != "reason"),
 }
 _OF_LEDGERS = frozenset(("treeId", "parentRunId"))
 _SOUGHT = _FIELDS | _OF_LEDGERS

@@ -142,6 +142,12 @@ def test_torn_lines_and_bad_counts_are_named_and_cut_text_is_fine(read, run, log
     assert "1 transcript line of unknown types" in said
 
 
+def test_an_id_or_a_name_that_was_cut_within_a_character_is_kept(read, logs):
+    Thread().says("m1 \ud83d", spawn("t1", "Plan \ud83d")).gets("t1").write(logs)
+    assert [row["agent"] for row in read("tree")] == ["claude-code", "Plan ?"]
+    assert read("summary")["total_usd"] == CALL
+
+
 def test_no_text_leaves_the_transcripts_unless_asked_for(run, logs, tmp_path):
     family(logs)
     run("report", logs, "-o", tmp_path / "report.html")

@@ -39,8 +39,8 @@ CHOICES = {
 ONLY_WITH_DATA = "data turn_id grants guards accesses".split()
 
 
-def read(path, data):
-    reading = Reading(data=data, hashes=False)
+def read(path, data, descriptions=True):
+    reading = Reading(data=data, hashes=False, descriptions=descriptions)
     with ExitStack() as stack:
         db, scratch = scratch_database(reading, stack)
         read_logs(db, find_logs([str(path)], scratch, reading).sources, reading)
@@ -66,8 +66,10 @@ def test_outcomes_and_codes_are_the_same_by_either_way(tmp_path):
     path = write_lines(tmp_path / "log.jsonl", lines)
     quick, full = read(path, data=False), read(path, data=True)
     assert {row["code"] for row in full} >= {"fan_out", "policy_denied", "contract_denied"}
-    for text, one, other in zip(lines, quick, full, strict=True):
+    undescribed, nulls = read(path, False, descriptions=False), dict.fromkeys(schema.DESCRIPTIONS)
+    for text, one, bare, other in zip(lines, quick, undescribed, full, strict=True):
         assert one == other, text
+        assert bare | nulls == other | nulls, text
 
 
 @pytest.mark.parametrize("name", ["webSearches", "web\\u0053earches"])
@@ -77,6 +79,16 @@ def test_a_field_that_only_a_late_line_has_is_read(tmp_path, name):
     rows = read(write_lines(tmp_path / "log.jsonl", lines), data=False)
     assert [row["web_searches"] for row in rows[-2:]] == [None, 2]
     assert rows[0].keys() == schema.COLUMNS.keys() - set(ONLY_WITH_DATA)
+
+
+@pytest.mark.parametrize("data", [False, True])
+def test_a_ledgers_ids_are_read_where_only_a_late_line_has_them(tmp_path, monkeypatch, data):
+    monkeypatch.setattr(parsing, "sample_of", lambda texts: texts[:1])
+    usual = line("usage", {"promptTokens": 5, "model": "m"})
+    late = [json.dumps(json.loads(usual) | {name: "AB"}) for name in ("treeId", "parentRunId")]
+    rows = read(write_lines(tmp_path / "log.jsonl", [usual, *late]), data)
+    ids = [(row["tree_id"], row["parent_run_id"]) for row in rows]
+    assert ids == [(None, None), ("ab", None), (None, "ab")]
 
 
 @pytest.mark.parametrize("data", [False, True])

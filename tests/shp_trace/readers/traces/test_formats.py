@@ -3,6 +3,7 @@
 import json
 import random
 from contextlib import suppress
+from typing import get_args
 
 import pytest
 
@@ -10,7 +11,7 @@ import shp_trace
 from shp_trace.core.errors import InputError
 from shp_trace.engine.scattered import assemble_held, read_piece
 from shp_trace.engine.sink import ArrowSink
-from shp_trace.readers.protocol import Source
+from shp_trace.readers.protocol import Part, Source
 from shp_trace.readers.traces.reader import TraceReader
 from tests.shp_trace.readers.traces import formats, test_agents, test_counting, test_usage
 from tests.shp_trace.readers.traces.cases import CALL
@@ -121,7 +122,7 @@ def test_another_programs_log_records_are_reported_only_if_they_have_usage(run, 
 
 def read_and_assemble(path):
     """Do all that Python does with a file, and give the number of events."""
-    wanted = frozenset({"tools", "accesses", "data", "content", "hashes"})
+    wanted = frozenset(get_args(Part))
     source, sink = Source(str(path), path.name, "otlp"), ArrowSink(wanted, lambda *pair: None)
     done = read_piece(wanted, [(0, list(TraceReader().documents_in(source, sink)))])
     rows = [tuple(row.values()) for row in dict(done.batches)["held"].to_pylist()]

@@ -1,0 +1,51 @@
+"""`summary` and most of `spend` leave the schema's `DESCRIPTIONS` unread, and answer the same."""
+
+from dataclasses import replace
+
+import pytest
+
+from shp_trace.analysis.spend import UNDESCRIBED
+from shp_trace.cli import asking
+from shp_trace.engine.reading import Reading
+from tests.roads.history import History
+from tests.roads.writers import PRICES
+from tests.support.streams import Stream
+
+PERIODS = {"day", "week", "month"}
+
+
+@pytest.fixture(scope="module")
+def inputs(tmp_path_factory):
+    history = History(1, tmp_path_factory.mktemp("undescribed"))
+    stream = Stream("2026-04-12T12:00:00")
+    tree = stream.tree(project="web", principal="ci", labels='{"team": "a"}', title="Tidy up")
+    tree.child(task="t1", definition="d1", description="Look around").call().end()
+    tree.child().call().end(outcome=None, reason="ToolIterationLimit")
+    tree.refuse(code=None, outcome=None, refused=True, reason="It would pass the fan-out cap.")
+    tree.end()
+    stream.write(history.whole / "described.jsonl")
+    (history.folder / "prices.toml").write_text(PRICES)
+    return [history.whole, "--prices", history.folder / "prices.toml", "--format", "json"]
+
+
+@pytest.mark.parametrize(
+    "question",
+    [
+        ["summary"],
+        ["spend", "--by", ",".join(sorted(UNDESCRIBED)), "--as-model", "test-*=gpt-4o"],
+        ["spend", "--by", ",".join(sorted(UNDESCRIBED - PERIODS)), "--compare", "--no-titles"]
+        + ["--since", "2026-04", "--until", "2026-05"],
+    ],
+    ids=["summary", "as-model", "compare"],
+)
+def test_the_answer_is_that_with_descriptions(run, inputs, monkeypatch, question):
+    readings = []
+
+    def described(*fields):
+        readings.append(Reading(*fields))
+        return replace(readings[-1], descriptions=True)
+
+    without = run(*question, *inputs)
+    monkeypatch.setattr(asking, "Reading", described)
+    assert run(*question, *inputs).output == without.output
+    assert ["descriptions" in each.wanted for each in readings] == [False]
