@@ -12,6 +12,7 @@ from tests.roads.writers import PRICES
 from tests.support.streams import Stream
 
 PERIODS = {"day", "week", "month"}
+APRIL = ["--since", "2026-04", "--until", "2026-05", "--no-titles"]
 
 
 @pytest.fixture(scope="module")
@@ -33,8 +34,7 @@ def inputs(tmp_path_factory):
     [
         ["summary"],
         ["spend", "--by", ",".join(sorted(UNDESCRIBED)), "--as-model", "test-*=gpt-4o"],
-        ["spend", "--by", ",".join(sorted(UNDESCRIBED - PERIODS)), "--compare", "--no-titles"]
-        + ["--since", "2026-04", "--until", "2026-05"],
+        ["spend", "--by", ",".join(sorted(UNDESCRIBED - PERIODS)), *APRIL, "--compare"],
     ],
     ids=["summary", "as-model", "compare"],
 )
