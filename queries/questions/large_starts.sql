@@ -1,6 +1,7 @@
 -- Each agent's first call on a model, if it took 25,000 tokens or more, and what that input cost.
 SELECT
-    a.agent, a.title, p.input_usd + p.cache_read_usd + p.cache_write_usd AS usd,
+    a.agent, a.title,
+    CAST(p.input_usd + p.cache_read_usd + p.cache_write_usd AS DECIMAL(21, 9)) AS usd,
     coalesce(c.price_certainty, 'exact') AS certainty, c.calls, c.input_tokens AS tokens,
     a.trace_id, a.tree_id, c.file, c.line, a.agent_id
 FROM charges c

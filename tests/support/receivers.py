@@ -7,7 +7,7 @@ import ssl
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -125,8 +125,9 @@ def http_receiver(tls=None):
             self.send_response(act.http)
             for name, value in (headers | act.headers).items():
                 self.send_header(name, str(value))
-            self.end_headers()
-            self.wfile.write(body)
+            with suppress(ConnectionError):  # The client may have stopped waiting.
+                self.end_headers()
+                self.wfile.write(body)
 
         def log_message(self, *_):
             pass

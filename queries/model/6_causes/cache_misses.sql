@@ -21,5 +21,5 @@ priced AS (
 )
 SELECT
     event_id, idle_sec, cache_life_sec, tokens, n_written,
-    written_usd + discounted(fresh_usd, discount) AS usd
+    CAST(written_usd + discounted(fresh_usd, discount) AS DECIMAL(19, 9)) AS usd
 FROM priced
