@@ -67,6 +67,10 @@ CASES = {
         2,
         [seen(by, at, responseId="relay") for by, at in zip("abab", (0, 9, 30, 39), strict=True)],
     ),
+    "a made-up id that is not short, at two times": (
+        2,
+        [call(at, responseId="chatcmpl-placeholder") for at in (0, 30)],
+    ),
     "a made-up id from two writers, far apart": (
         3,
         [seen(by, at, responseId="relay") for by, at in zip("aab", (0, 9, 600), strict=True)],
