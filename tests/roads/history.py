@@ -5,7 +5,7 @@ import shutil
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
-from tests.roads.writers import WITHOUT_IDS, WRITERS, Call, hex_id
+from tests.roads.writers import PRICES, WITHOUT_IDS, WRITERS, Call, hex_id
 from tests.support.streams import Stream, write_lines
 
 RUNS = 3
@@ -19,6 +19,8 @@ class History:
     def __init__(self, seed, folder):
         self.rng, self.folder, self.whole = random.Random(seed), folder, folder / "whole"
         self.calls, self.is_clean = [], seed % 2 == 0
+        self.prices = folder / "prices.toml"
+        self.prices.write_text(PRICES)
         for nth, (writer, calls) in enumerate(self._conversations()):
             writer(self.rng, calls, self._new_folder(f"{nth}-{writer.__name__}"))
         if not self.is_clean:

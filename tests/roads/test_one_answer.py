@@ -14,7 +14,7 @@ import shp_trace
 from shp_trace.cli.main import cli
 from shp_trace.readers.registry import READERS
 from tests.roads.history import MONTHS, History
-from tests.roads.writers import PRICES, WRITERS
+from tests.roads.writers import WRITERS
 from tests.support.otlp import total
 from tests.support.receivers import http_receiver, isolate
 
@@ -29,8 +29,6 @@ def run(*words):
 @pytest.fixture(scope="module", params=SEEDS)
 def history(request, tmp_path_factory):
     made = History(request.param, tmp_path_factory.mktemp(f"seed-{request.param}-"))
-    made.prices = made.folder / "prices.toml"
-    made.prices.write_text(PRICES)
     priced = ["--prices", made.prices]
     with pytest.MonkeyPatch.context() as patch, http_receiver() as backend:
         isolate(patch)

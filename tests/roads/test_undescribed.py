@@ -8,11 +8,10 @@ from shp_trace.analysis.spend import UNDESCRIBED
 from shp_trace.cli import asking
 from shp_trace.engine.reading import Reading
 from tests.roads.history import History
-from tests.roads.writers import PRICES
 from tests.support.streams import Stream
 
 PERIODS = {"day", "week", "month"}
-APRIL = ["--since", "2026-04", "--until", "2026-05", "--no-titles"]
+COMPARED = ["--since", "2026-04", "--until", "2026-05", "--compare"]
 
 
 @pytest.fixture(scope="module")
@@ -25,8 +24,7 @@ def inputs(tmp_path_factory):
     tree.refuse(code=None, outcome=None, refused=True, reason="It would pass the fan-out cap.")
     tree.end()
     stream.write(history.whole / "described.jsonl")
-    (history.folder / "prices.toml").write_text(PRICES)
-    return [history.whole, "--prices", history.folder / "prices.toml", "--format", "json"]
+    return [history.whole, "--prices", history.prices, "--format", "json"]
 
 
 @pytest.mark.parametrize(
@@ -34,7 +32,7 @@ def inputs(tmp_path_factory):
     [
         ["summary"],
         ["spend", "--by", ",".join(sorted(UNDESCRIBED)), "--as-model", "test-*=gpt-4o"],
-        ["spend", "--by", ",".join(sorted(UNDESCRIBED - PERIODS)), *APRIL, "--compare"],
+        ["spend", "--by", ",".join(sorted(UNDESCRIBED - PERIODS)), *COMPARED, "--no-titles"],
     ],
     ids=["summary", "as-model", "compare"],
 )
