@@ -59,6 +59,7 @@ class ArrowSink:
         self._rows: dict[str, list[tuple[Any, ...]]] = {kind: [] for kind in _LAYOUTS}
         self._blocks: list[tuple[int, int, bytes]] = []
         self._line_bytes = 0
+        self._jobs: list[Callable[[], None]] = []
         self.trace("")
 
     def conversation(self, id: str, ended_ns: int = 0, forked: bool = False) -> None:
@@ -217,13 +218,19 @@ class ArrowSink:
 
     def record(self, at: Place, record: Mapping[str, Any]) -> None:
         # A line of a stream is one record, and its number is its position.
-        numbered = (at.line, at.secrets) if at.position is None else self._number(at)
+        numbered = (at.line, at.secrets) if at.position is None else self._in_part(at, at.position)
         if numbered is not None:
             position, secrets = numbered
             text = encode(record)
             self._row("records", at.source_id, at.line, position, text, _hash(at), secrets)
 
+    def later(self, job: Callable[[], None]) -> None:
+        self._jobs.append(job)
+
     def flush(self) -> None:
+        jobs, self._jobs = self._jobs, []
+        for job in jobs:
+            job()
         self._flush_events()
         self._flush_lines()
         for kind in self._rows:
@@ -236,18 +243,16 @@ class ArrowSink:
             self.problem(at, code, cause)
         return kept
 
-    def _number(self, at: Place) -> tuple[int, str | None] | None:
+    def _in_part(self, at: Place, position: int) -> tuple[int, str | None] | None:
         """Give an event's position in its source, and the secrets that it is the first to show."""
-        if at.position is None:
-            return next(self._positions[at.source_id]), at.secrets
-        nth = self._of_parts.get(part := (at.source_id, at.position), 0)
+        nth = self._of_parts.get(part := (at.source_id, position), 0)
         self._of_parts[part] = nth + 1
         if nth == EVENTS_PER_PART:
             cause = f"a span may hold {EVENTS_PER_PART:,} records, and the rest are left out"
             self.problem(at, "bad_span", cause, skipped=True)
         if nth >= EVENTS_PER_PART:
             return None
-        return at.position * EVENTS_PER_PART + nth, None if nth else at.secrets
+        return position * EVENTS_PER_PART + nth, None if nth else at.secrets
 
     def _event(
         self,
@@ -259,16 +264,20 @@ class ArrowSink:
         copy_key: str | None,
         secondary: bool,
     ) -> None:
-        if (numbered := self._number(at)) is None:
+        if at.position is None:
+            position, secrets = next(self._positions[at.source_id]), at.secrets
+        elif numbered := self._in_part(at, at.position):
+            position, secrets = numbered
+        else:
             return
         trace, preference = (self._trace, self._preference) if span else (None, None)
         self._heads.append(
             (
-                (at.source_id << batches.POSITION_BITS) + numbered[0],
+                (at.source_id << batches.POSITION_BITS) + position,
                 at.source_id,
                 at.line,
                 _hash(at) if self._hashes else None,
-                numbered[1],
+                secrets,
                 at.time_ns,
                 type,
                 trace,

@@ -22,6 +22,10 @@ def recognise(path: str, name: str, size: int) -> Found:
     """Give a file's format with its reader's claim, or None if it is no log."""
     try:
         head = head_of(path, _HEAD_BYTES, size)
+        # The usual case of `_by_lines`, in a third of its time.
+        first = head[: head.find(b"\n") + 1]
+        if first.startswith(b'{"') and CR not in first and (found := _claimed(first, path)):
+            return found
         if head[:2] in (b"\xff\xfe", b"\xfe\xff") or b"\0\0" in (head[0:4:2], head[1:4:2]):
             _refuse_wide_text(head, path, name)
         found = None if head.startswith(b"{") else _binary(head, path)

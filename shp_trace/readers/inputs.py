@@ -96,7 +96,8 @@ def find_inputs(
 def _look_at(files: list[File]) -> list[Look]:
     looks: list[Look] = []
     for file in files:
-        path, shown = file[0], file[1].encode(errors="replace").decode()
+        path, name = file
+        shown = name if name.isascii() else name.encode(errors="replace").decode()
         try:
             status = os.stat(path)
         except FileNotFoundError:

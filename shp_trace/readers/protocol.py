@@ -222,6 +222,9 @@ class Sink(Protocol):
     def passed_over(self, what: str) -> None:
         """Count one more record of an unknown type, such as a "transcript line", for a note."""
 
+    def later(self, job: Callable[[], None]) -> None:
+        """Do this after the next few groups are read. Like work is quicker when done together."""
+
     def scan(self, source: Source, first: int, lines: list[bytes]) -> None:
         """Note each of these lines that holds a secret."""
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 from shp_trace.readers.claude_code.lines import MAIN, Line, Message, Spot, decode_line
@@ -20,6 +21,7 @@ _KNOWN = frozenset(
     api-request-shape""".split()
 )
 _READ = NOTES | {"assistant", "user", "cost-state"}
+_UNTITLED = _READ - TITLES
 _TYPE = re.compile(rb'"type"\s*:\s*"(?:%b)"' % "|".join(sorted(_KNOWN)).encode())
 _SESSION = re.compile(rb'"sessionId"\s*:\s*"([^"\\]+)"')
 
@@ -44,7 +46,7 @@ class ClaudeCodeReader:
         for source in group:
             _read_file(source, sessions, inline, out)
         for session in sessions.values():
-            tell(session, out)
+            out.later(partial(tell, session, out))
 
 
 def _read_file(
@@ -53,7 +55,7 @@ def _read_file(
     source_id, path, hashes, now_ns = source.source_id, source.path, out.wants("hashes"), None
     session: Session | None = None
     timeless: list[Spot] = []
-    read = _READ if out.wants("descriptions") else _READ - TITLES
+    read = _READ if out.wants("descriptions") else _UNTITLED
     for number, text, line in records_of(source, decode_line, out):
         kind = line.type
         if kind not in _KNOWN:

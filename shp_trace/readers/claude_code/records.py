@@ -7,7 +7,7 @@ from shp_trace.readers.claude_code.denials import STOPS
 from shp_trace.readers.claude_code.grants import grants_by_thread
 from shp_trace.readers.claude_code.lines import MAIN
 from shp_trace.readers.claude_code.session import Session
-from shp_trace.readers.claude_code.stated import reconcile
+from shp_trace.readers.claude_code.stated import Placed, reconcile
 from shp_trace.readers.protocol import Agent, Sink, ToolUse
 
 
@@ -16,15 +16,19 @@ def tell(session: Session, out: Sink) -> None:
     out.conversation(session.id, ended_ns, session.forked)
     calls = list(session.replies.calls(out))
     doubt = reconcile(session.costs, calls) if session.costs else None
-    grants = grants_by_thread(session)
+    described = out.wants("descriptions")
+    grants = grants_by_thread(session) if described else {}
     if main := session.threads.get(MAIN):
         top = Agent(MAIN, name="claude-code", end=main.last, project=main.cwd, prompt=main.prompt)
-        top.title, top.doubt = session.title, doubt
+        top.title, top.doubt = session.title if described else None, doubt
         top.folder, top.grants = main.cwd, grants.get(MAIN)
         out.agent(main.first, top)
-    worked = {call.agent for _, call in calls} | {u.place.thread for u in session.uses.values()}
+    worked: set[str] | None = None
     for child in children_of(session):
-        agent, thread = _agent(child, child.key in worked), session.threads.get(child.key)
+        agent, thread = _agent(child), session.threads.get(child.key)
+        if child.has_file and child.outcome in ("cancelled", "failed"):
+            worked = _that_worked(session, calls) if worked is None else worked
+            agent.cost_usd = agent.cost_usd if child.key in worked else 0
         agent.folder, agent.grants = thread.cwd if thread else None, grants.get(child.key)
         out.agent(child.start, agent)
     for place, call in (*calls, *session.replies.refusals()):
@@ -34,8 +38,11 @@ def tell(session: Session, out: Sink) -> None:
             out.tool(use.place, _tool(session, id, out.wants("content")))
 
 
-def _agent(child: Child, worked: bool) -> Agent:
-    stopped_early = child.has_file and not worked and child.outcome in ("cancelled", "failed")
+def _that_worked(session: Session, calls: list[Placed]) -> set[str]:
+    return {call.agent for _, call in calls} | {use.place.thread for use in session.uses.values()}
+
+
+def _agent(child: Child) -> Agent:
     refused = child.outcome == "refused"
     return Agent(
         child.key,
@@ -46,7 +53,7 @@ def _agent(child: Child, worked: bool) -> Agent:
         outcome=child.outcome,
         code="turned_down" if refused else None,
         reason="Claude Code did not start this child." if refused else None,
-        cost_usd=0 if child.only_delegates or stopped_early else None,
+        cost_usd=0 if child.only_delegates else None,
         description=child.description,
         prompt=child.prompt,
         copy_key=child.spawn_id,

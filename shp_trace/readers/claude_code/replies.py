@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from msgspec import Raw, Struct
+from msgspec import Raw, Struct, json
 
 from shp_trace.core.usage import TURNED_AWAY, BadUsage, Reading, Usage, anthropic_usage, plain_usage
 from shp_trace.readers.calls import calls_of
@@ -26,9 +26,31 @@ class Reply(Struct, gc=False):
     turn: int
     """How many user lines its thread had before its latest line."""
     raw: Raw
-    plain: Usage | None
-    sent: float
-    got: float
+    """Its usage. Most are replaced by the next line's, so none is read before it is needed."""
+    counted: tuple[float, float] | None = None
+
+    @property
+    def sent(self) -> float:
+        return self._counts()[0]
+
+    @property
+    def got(self) -> float:
+        return self._counts()[1]
+
+    def _counts(self) -> tuple[float, float]:
+        if self.counted is None:
+            usage = _fields(self.raw)
+            sent = sum(n for name in _INPUTS if isinstance(n := usage.get(name), int | float))
+            got = usage.get("output_tokens")
+            self.counted = sent, got if isinstance(got, int | float) else -1
+        return self.counted
+
+
+class _Output(Struct, gc=False):
+    output_tokens: int
+
+
+_decode_output = json.Decoder(_Output).decode
 
 
 class Replies:
@@ -40,20 +62,25 @@ class Replies:
     def add(self, line: Line, message: Message, place: Spot, turn: int) -> None:
         id = message.id or line.request_id or line.uuid or f"{place.path}:{place.line}"
         if message.model == _SYNTHETIC:
-            if line.api_error_status in range(400, 600):
+            if line.api_error_status and line.api_error_status in range(400, 600):
                 self._refused.setdefault(id, (place, line.api_error_status, line.api_error_type))
             return
         earlier, stop = self._by_id.get(id), message.stop_reason
-        if earlier and len(earlier) == 1 and _is_next_block(earlier[0], message.usage, place, turn):
-            reply = self._by_time[id, place.time_ns] = earlier[0]
+        raw = message.usage.copy()  # So as not to keep the whole line.
+        if earlier and len(earlier) == 1 and _is_next_block(earlier[0], line, raw, place, turn):
+            reply = earlier[0]
+            reply.raw, reply.counted, reply.turn = raw, None, turn
             reply.stop_reason = reply.stop_reason or stop
-            return
-        new = Reply(id, line.request_id, message.model, stop, place, turn, *_counts(message.usage))
-        if known := self._continued(earlier, new) if earlier else None:
-            _merge(known, new)
         else:
-            self._by_id.setdefault(id, []).append(new)
-        self._by_time[id, place.time_ns] = known or new
+            reply = Reply(id, line.request_id, message.model, stop, place, turn, raw)
+            if earlier is None:
+                self._by_id[id] = [reply]
+            elif known := self._continued(earlier, reply):
+                _merge(known, reply)
+                reply = known
+            else:
+                earlier.append(reply)
+        self._by_time[id, place.time_ns] = reply
 
     def _continued(self, earlier: list[Reply], new: Reply) -> Reply | None:
         """Find the reply that a line is more of, or a copy of. Some relays give all one id."""
@@ -88,10 +115,10 @@ class Replies:
         for id, replies in self._by_id.items():
             for nth, reply in enumerate(replies):
                 thread, stop = reply.place.thread, reply.stop_reason
-                key = f"{id}#{nth}" if nth else id
-                call = Call(key, thread, reply.model, reply.plain or Usage(), id, reply.request_id)
+                key, plain = f"{id}#{nth}" if nth else id, plain_usage(reply.raw, "anthropic")
+                call = Call(key, thread, reply.model, plain or Usage(), id, reply.request_id)
                 call.finish_reason, call.incomplete, call.secondary = stop, not stop, thread != MAIN
-                if reply.plain:
+                if plain:
                     yield reply.place, call
                     continue
                 reading = _reading(reply, out)
@@ -111,12 +138,20 @@ class Replies:
             yield place, call
 
 
-def _is_next_block(reply: Reply, usage: Raw, place: Spot, turn: int) -> bool:
-    """Know the usual case of `_continued`, in which there is no more to merge than its end."""
+def _is_next_block(reply: Reply, line: Line, usage: Raw, place: Spot, turn: int) -> bool:
+    """Know the usual case of `_continued`, in which `_merge` would leave the reply in its place."""
     first = reply.place
-    is_later = 0 < (first.time_ns or 0) <= (place.time_ns or 0)
-    alike = reply.turn == turn and reply.raw == usage and first.thread == place.thread
-    return alike and is_later
+    if first.thread != place.thread or not 0 < (first.time_ns or 0) <= (place.time_ns or 0):
+        return False
+    if reply.turn != turn and not (line.request_id and line.request_id == reply.request_id):
+        return False
+    try:
+        return reply.raw == usage or (
+            not reply.stop_reason
+            and _decode_output(reply.raw).output_tokens < _decode_output(usage).output_tokens
+        )
+    except (ValueError, RecursionError):
+        return False
 
 
 def _same_request(one: Reply, other: Reply) -> bool:
@@ -143,16 +178,6 @@ def _fields(usage: Raw) -> dict[str, Any]:
     return given if isinstance(given, dict) else {}
 
 
-def _counts(raw: Raw) -> tuple[Raw, Usage | None, float, float]:
-    raw = raw.copy()  # So as not to keep the whole line.
-    if plain := plain_usage(raw, "anthropic"):
-        return raw, plain, plain.input_tokens or 0, plain.output_tokens or 0
-    usage = _fields(raw)
-    sent = sum(n for name in _INPUTS if isinstance(n := usage.get(name), int | float))
-    got = usage.get("output_tokens")
-    return raw, None, sent, got if isinstance(got, int | float) else -1
-
-
 def _fullness(reply: Reply) -> tuple[float, bool, bool, float, int]:
     """The output grows as it streams, and billed steps and searches are named only at the end."""
     return reply.got, reply.sent > 0, reply.place.thread == MAIN, reply.sent, len(reply.raw)
@@ -160,7 +185,7 @@ def _fullness(reply: Reply) -> tuple[float, bool, bool, float, int]:
 
 def _merge(reply: Reply, line: Reply) -> None:
     if line.raw != reply.raw and _fullness(line) > _fullness(reply):
-        reply.raw, reply.plain, reply.sent, reply.got = line.raw, line.plain, line.sent, line.got
+        reply.raw, reply.counted = line.raw, line.counted
     if line.place.rank < reply.place.rank:
         reply.place, reply.request_id = line.place, line.request_id or reply.request_id
     if line.place.thread == reply.place.thread:

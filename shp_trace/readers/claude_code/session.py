@@ -21,6 +21,7 @@ _NOTIFICATION = re.compile(
 )
 _TAG = re.compile(r"<(task-id|tool-use-id|status)>([^<]*)<")
 _LATEST = 2**63
+_UNIQUE_ID_CHARS = 16
 
 
 class Use(Struct, gc=False):
@@ -133,8 +134,8 @@ class Session:
         known = self.uses.get(key)
         if known and place.time_ns and place.time_ns != known.place.time_ns:
             # A copy keeps its time. Some relays number the calls of each reply from 0.
-            result = self.results.get(key)
-            if result and (result.place.time_ns or _LATEST) < place.time_ns and len(id) < 16:
+            result = self.results.get(key) if len(id) < _UNIQUE_ID_CHARS else None
+            if result and (result.place.time_ns or _LATEST) < place.time_ns:
                 key = self._keys[id, place.thread] = f"{id}@{place.time_ns}"
                 known = self.uses.get(key)
         if known is None or place.rank < known.place.rank:
@@ -146,11 +147,14 @@ class Session:
 
     def _add_result(self, line: Line, block: Block, id: str, place: Spot) -> None:
         key = self._keys.get((id, place.thread), id) if self._keys else id
+        use = self.uses.get(key)
+        may_spawn = use is None or use.name in SPAWNS
+        if not (may_spawn or self._all_tools or len(id) < _UNIQUE_ID_CHARS):
+            return
         known = self.results.get(key)
         if known and known.place.rank <= place.rank:
             return
         result = self.results[key] = Outcome(place, bool(block.is_error), line.tool_denial_kind)
-        may_spawn = key not in self.uses or self.uses[key].name in SPAWNS
         if may_spawn:
             result.link = link_in(line.tool_use_result)
         if block.is_error and (may_spawn or self._all_tools):
