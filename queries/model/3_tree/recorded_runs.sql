@@ -1,4 +1,4 @@
--- One row for each tree, dispatch and turn that has a record of its own.
+-- view. One row for each tree, dispatch and turn that has a record of its own.
 WITH marked AS (
     SELECT *, type IN ('tree.final', 'subagent.final', 'final') AS closes
     FROM placed

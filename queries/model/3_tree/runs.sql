@@ -1,6 +1,9 @@
 -- The recorded runs, and those that only their calls show. `agent_id` is the run that stands for
 -- the agent: a turn that runs a dispatched child is that child.
-WITH errors AS (
+WITH recorded AS (
+    SELECT * FROM recorded_runs
+),
+errors AS (
     -- ShellPilot ends a failed turn with an error on its last model span.
     SELECT
         trace, parent, min(outcome) AS outcome, min(reason) AS reason, max(time_ns) AS time_ns
@@ -8,17 +11,21 @@ WITH errors AS (
     WHERE type = 'error'
     GROUP BY trace, parent
 ),
-by_id AS (
-    SELECT trace, run_id, min(run) AS run
-    FROM recorded_runs
-    WHERE run_id IS NOT NULL
-    GROUP BY trace, run_id
+alike AS (
+    -- Cheap to find, and every run id that is used twice is among these.
+    SELECT hash(run_id) AS digest FROM recorded WHERE run_id IS NOT NULL GROUP BY 1 HAVING count(*) > 1
+),
+first_by_id AS (
+    SELECT r.trace, r.run_id, min(r.run) AS run
+    FROM recorded r
+    SEMI JOIN alike a ON hash(r.run_id) = a.digest
+    GROUP BY r.trace, r.run_id
 ),
 strays AS (
     SELECT p.*
     FROM placed p
-    ANTI JOIN recorded_runs a ON p.trace = a.trace AND p.parent = a.span
-    ANTI JOIN by_id b ON p.trace = b.trace AND p.run_key = b.run_id
+    ANTI JOIN recorded a ON p.trace = a.trace AND p.parent = a.span
+    ANTI JOIN recorded b ON p.trace = b.trace AND p.run_key = b.run_id
     WHERE p.type IN ('model.request', 'usage', 'tool.call')
 ),
 implied AS (
@@ -32,7 +39,7 @@ implied AS (
 SELECT
     r.run, coalesce(d.run, r.run) AS agent_id, r.kind, r.trace, r.span,
     CASE WHEN r.trace <> '' THEN r.span END AS span_id,
-    CASE WHEN b.run IS NOT NULL THEN r.run_id END AS run_key,
+    CASE WHEN coalesce(b.run, r.run) = r.run THEN r.run_id END AS run_key,
     r.parent, r.run_id, r.tree_id, r.parent_run_id, r.start_id, r.final_id, r.start_ns,
     coalesce(r.end_ns, e.time_ns) AS end_ns,
     r.agent, r.depth,
@@ -41,12 +48,12 @@ SELECT
     r.code, coalesce(r.reason, e.reason) AS reason, r.model, r.cost_usd, r.unknown_usd,
     r.iterations, r.input_tokens, r.output_tokens, r.task, r.definition, r.project, r.principal,
     r.labels, r.title, r.source_id, r.line
-FROM recorded_runs r
-LEFT JOIN recorded_runs d
+FROM recorded r
+LEFT JOIN recorded d
     ON CASE WHEN r.kind = 'turn' THEN r.parent END = d.span AND r.trace = d.trace
         AND d.kind = 'dispatch'
 LEFT JOIN errors e ON r.trace = e.trace AND CASE WHEN r.kind = 'turn' THEN r.span END = e.parent
-LEFT JOIN by_id b ON r.run = b.run
+LEFT JOIN first_by_id b ON r.trace = b.trace AND r.run_id = b.run_id
 UNION ALL
 -- Two of these may name one span, so they are found by `run_key` alone.
 SELECT

@@ -5,7 +5,7 @@ WITH spent AS (
     FROM call_charges
     GROUP BY agent_id
 ),
-books AS (
+facts AS (
     SELECT
         a.*, s.usd AS spent_usd, s.exact, f.cost_step_usd, d.event_id AS doubt_id, d.certainty,
         a.kind = 'dispatch' AND s.agent_id IS NULL AND o.trace_id IS NULL
@@ -16,6 +16,12 @@ books AS (
     LEFT JOIN copying_agents o ON a.trace_id = o.trace_id AND a.span_id = o.span_id
     LEFT JOIN doubts d ON a.start_id = d.event_id
     LEFT JOIN formats f ON a.format = f.format
+),
+books AS (
+    -- The rest, such as the refused, add nothing to what follows.
+    SELECT *
+    FROM facts
+    WHERE kind = 'tree' OR has_no_calls OR exact IS NOT NULL OR doubt_id IS NOT NULL OR stated_usd > 0
 ),
 tree_books AS (
     SELECT
