@@ -14,6 +14,7 @@ from shp_trace.engine.duck import DuckEngine, connect, events_that_fit, worded
 from shp_trace.engine.model import Model
 from shp_trace.engine.reading import (
     Reading,
+    begin_reading,
     find_logs,
     no_log_of,
     read_logs,
@@ -99,15 +100,17 @@ def _open_logs(
         for_workers = sum(s.stored for s in inputs.sources if s.format != StreamReader.format)
         if is_large := reading.workers > 1 and for_workers > _LARGE_BYTES:
             start_workers(reading.workers)
-        db = stack.enter_context(connect(scratch, reading.memory_limit))
+        begun = begin_reading(inputs.sources, reading)
         # A program's own SQL may open a transaction, which other lanes would stand outside.
         lanes = 1 if reading.memory_limit else min(reading.workers, 4)
+        db = stack.enter_context(connect(scratch, reading.memory_limit, small_groups=lanes > 1))
         model = Model(DuckEngine(db, lanes), scope, prices, reading.titles)
         model.has_descriptions = "descriptions" in reading.wanted
         model.events_per_portion = events_that_fit(db)
         if is_large:
             meanwhile.submit(prices.load_list)
-        loader = read_logs(db, inputs.sources, reading)
+        loader = read_logs(db, inputs.sources, reading, begun=begun)
+        model.absent = loader.absent
         loader.finish(inputs.sources)
         loader.add_unread(inputs.unread)
         inputs.unread.clear()

@@ -10,7 +10,7 @@ from concurrent.futures import BrokenExecutor, Executor, Future
 from contextlib import contextmanager, suppress
 from itertools import chain, islice
 from pathlib import Path
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from shp_trace.core.errors import InputError
 
@@ -58,11 +58,21 @@ def mapped(work: Callable[[Piece], Done], pieces: Iterable[Piece], workers: int)
     """Like `map`, in order, and with only a few pieces in memory at a time.
 
     A worker imports the main module afresh, which a user's script may not expect. So only the
-    command line asks for more than one.
+    command line asks for more than one. Workers that are there already begin at once.
     """
+    results = _mapped(work, pieces, workers)
+    next(results)
+    return cast(Iterator[Done], results)
+
+
+def _mapped(
+    work: Callable[[Piece], Done], pieces: Iterable[Piece], workers: int
+) -> Iterator[Done | None]:
+    """Give None once the first pieces are sent, and then the results."""
     rest = iter(pieces)
     first = [] if workers < 2 else list(islice(rest, _ALONE_FIRST + 1))
     if len(first) <= _ALONE_FIRST:
+        yield None
         yield from map(work, chain(first, rest))
         return
     here = [] if _shared.pool else [first.pop(0) for _ in range(_ALONE_FIRST)]
@@ -71,6 +81,7 @@ def mapped(work: Callable[[Piece], Done], pieces: Iterable[Piece], workers: int)
             pool = _shared.pool = _shared.pool or _new_pool(workers)
             sent = (pool.submit(work, piece) for piece in chain(_emptying(first), rest))
             waiting: deque[Future[Done]] = deque(islice(sent, 2 * workers))
+            yield None
             yield from map(work, _emptying(here))  # While the workers start.
             while waiting:
                 waiting.extend(islice(sent, 1))

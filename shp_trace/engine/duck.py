@@ -16,12 +16,16 @@ from shp_trace.core.errors import InputError
 from shp_trace.core.workers import cores
 from shp_trace.engine import catalog
 from shp_trace.engine.lanes import InTurn, Lanes
+from shp_trace.engine.text import literal
 
 _SIZE = re.compile(r"(\d+(?:\.\d+)?)\s*([KMGT])i?B", re.IGNORECASE)
 _BYTES_PER_THREAD = 250 * 10**6  # What a thread is working on cannot be spilled.
 _BYTES_PER_EVENT = 2000
 _FEWEST_EVENTS = 100_000  # Or planning would take longer than the work.
 BATCH_ROWS = 16_384
+# One thread scans a group of rows, and an insert of less than a group is copied twice. With
+# DuckDB's own 122,880, most inputs would have one. A power of two wastes a segment in each column.
+_GROUP_ROWS = 30_720
 _MOST_WAITING = 12  # Jobs that wait for another, or for a lane.
 # DuckDB takes filtered records for a fraction of their number, and may then hash them whole.
 _HINT = "/* hash the right side */"
@@ -48,8 +52,13 @@ class Engine(Protocol):
         """Give what runs jobs that use this engine, side by side if it can, in the order given."""
 
 
-def connect(scratch: Path, memory_limit: str | None = None) -> duckdb.DuckDBPyConnection:
-    """Open a database in memory that spills to `scratch` and never reaches for the network."""
+def connect(
+    scratch: Path, memory_limit: str | None = None, *, small_groups: bool = False
+) -> duckdb.DuckDBPyConnection:
+    """Open a database in memory that spills to `scratch` and never reaches for the network.
+
+    `small_groups` turns off writing for all of its files, so no store may then be attached.
+    """
     config: dict[str, Any] = {
         "autoinstall_known_extensions": False,
         "preserve_insertion_order": False,
@@ -64,6 +73,13 @@ def connect(scratch: Path, memory_limit: str | None = None) -> duckdb.DuckDBPyCo
         config["memory_limit"] = memory_limit
         config["threads"] = max(1, cores(most=int(_bytes_in(size) / _BYTES_PER_THREAD)))
     db = duckdb.connect(config=config)
+    if small_groups:
+        # Only a file's groups can be sized. No row is ever written to this one.
+        db.execute(
+            f"ATTACH OR REPLACE {literal(scratch / 'tables.duckdb')} AS memory "
+            f"(ROW_GROUP_SIZE {_GROUP_ROWS}, RECOVERY_MODE no_wal_writes);"
+            "SET enable_optimistic_write = false; PRAGMA disable_checkpoint_on_shutdown"
+        )
     db.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false")
     db.execute(catalog.text("macros.sql"))
     return db

@@ -23,7 +23,7 @@ _BYTES_PER_INSERT = 24 * 2**20
 # A thread's share of an insert is copied once more, unless it fills a group of 122,880 rows.
 _BYTES_OF_EVENTS = 64 * 2**20
 # Lines flow into one statement as they are cut, and are held until it ends.
-_BYTES_PER_FLOW = 160 * 2**20
+_BYTES_PER_FLOW = 64 * 2**20
 _TABLES = {
     "problems": ("read_problems", batches.PROBLEMS),
     "held": ("held_spans", batches.HELD_SPANS),
@@ -84,6 +84,11 @@ class Loader:
         }
         self._chosen, self._tables = parsing.classified(self.db, columns)
         self.db.execute(f"CREATE VIEW parsed AS SELECT {self._chosen} FROM {self._tables}")
+
+    @property
+    def absent(self) -> set[str]:
+        """The columns that nothing read has filled."""
+        return schema.COLUMNS.keys() - self._columns - set(parsing.CLASSIFIED)
 
     @property
     def events(self) -> str:

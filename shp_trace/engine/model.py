@@ -9,13 +9,13 @@ import pyarrow as pa
 
 from shp_trace.core.errors import InputError
 from shp_trace.core.prices import Prices
-from shp_trace.core.schema import DESCRIPTIONS
 from shp_trace.engine import catalog
 from shp_trace.engine.catalog import Query
 from shp_trace.engine.duck import Engine
+from shp_trace.engine.narrow import NARROWED, keep_narrow
 from shp_trace.engine.rates import pricing_queries, rates_table, wanted_sql
 from shp_trace.engine.scope import SCOPED, Scope
-from shp_trace.engine.text import fill, literal
+from shp_trace.engine.text import fill
 from shp_trace.engine.titles import Titles
 from shp_trace.readers.registry import READERS
 
@@ -25,8 +25,6 @@ MAX_DEPTH = 2000
 GIVEN = ("all_events", "read_problems", "files")
 # One is checked as it is built. The others are mostly empty, which their readers gain by knowing.
 _ALWAYS_KEPT = ("descent", "pending_requests", "spawning_records")
-# Each would carry the descriptions of every agent or charge, even where they are all null.
-_DESCRIBED = ("recorded_runs", "runs", "all_lineage", "all_charges")
 
 
 def formats_table() -> pa.Table:
@@ -48,6 +46,8 @@ class Model:
         self.on_step: Callable[[str], None] = lambda name: None
         self.days_skipped = False
         self.has_descriptions = True
+        self.absent: set[str] = set()
+        """Columns of `all_events` that are known to be null in every row."""
         self.events_per_portion = 0
         """How many fit in memory. Set only where `all_events` is quick to give a range of ids."""
         self.widen: Callable[[Scope], None] = lambda scope: None
@@ -107,8 +107,8 @@ class Model:
         self.on_step(name)
         if name in self._rated:
             self.engine.put(name, self._rates(self._rated[name]))
-        elif name in _DESCRIBED and not self.has_descriptions:
-            self._keep_undescribed(name)
+        elif name in NARROWED and not self.has_descriptions:
+            keep_narrow(self.engine, name, self._filled(self.queries[name].sql), self.absent)
         elif is_shared and not self.queries[name].is_view:
             self.engine.keep(name, self._filled(self.queries[name].sql))
         else:
@@ -116,13 +116,6 @@ class Model:
         if name == "descent":
             self._refuse_too_deep()
         self.built.add(name)
-
-    def _keep_undescribed(self, name: str) -> None:
-        narrow = f"COLUMNS(lambda c: c NOT IN {literal(DESCRIPTIONS)})"
-        rows = self._filled(self.queries[name].sql)
-        self.engine.keep(f"narrow_{name}", f"SELECT {narrow} FROM ({rows})")
-        nulls = ", ".join(f"NULL::VARCHAR AS {column}" for column in DESCRIPTIONS)
-        self.engine.define(name, f"SELECT *, {nulls} FROM narrow_{name}", keep=False)
 
     def _tables_read(self, name: str) -> list[str]:
         query = self.queries.get(name)

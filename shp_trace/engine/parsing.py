@@ -54,7 +54,7 @@ _TIME_NS = (
     else 'try(epoch_ns(try_cast("timestamp" AS TIMESTAMPTZ)) '
     '+ epoch_ns(try_cast("timestamp" AS TIMESTAMP_NS)) % 1000)'
 )
-_CLASSIFIED = ("outcome", "code", "reason")
+CLASSIFIED = ("outcome", "code", "reason")
 _EXPRESSIONS = {schema.TEXT: "nullif({}, '')", schema.FLAG: "{} = 'true'"}
 _SCALAR = r""""(?:[^"\\]|\\.)*"|-?[0-9.]{1,30}(?:[eE][+-]?[0-9]{1,2})?|true|false|null"""
 _SAMPLE_LINES = 150
@@ -186,7 +186,7 @@ def classified(db: duckdb.DuckDBPyConnection, columns: dict[str, str]) -> tuple[
     said = db.execute("SELECT DISTINCT wording FROM loaded WHERE wording IS NOT NULL").fetchall()
     if said:
         rows = [{"said": wording, **_classified(wording)} for (wording,) in said]
-        texts = dict.fromkeys(("said", *_CLASSIFIED), pa.string())
+        texts = dict.fromkeys(("said", *CLASSIFIED), pa.string())
         layout = pa.schema({**texts, "costKnown": pa.bool_()})
         db.from_arrow(pa.Table.from_pylist(rows, layout)).create("wordings")
         columns = columns | {

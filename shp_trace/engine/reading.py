@@ -1,7 +1,7 @@
 """Reads log files into a scratch database."""
 
 import tempfile
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from functools import partial
@@ -17,7 +17,7 @@ from shp_trace.engine.assembling import assemble_rest, read_parts
 from shp_trace.engine.duck import connect
 from shp_trace.engine.loader import Loader
 from shp_trace.engine.parsing import clean_odd_lines
-from shp_trace.engine.pieces import pieces_of, read_piece
+from shp_trace.engine.pieces import Done, pieces_of, read_piece
 from shp_trace.engine.sink import ArrowSink
 from shp_trace.engine.titles import Titles, forget
 from shp_trace.readers.inputs import Inputs, find_inputs
@@ -25,6 +25,9 @@ from shp_trace.readers.protocol import Part, Source
 from shp_trace.readers.registry import READERS, WHOLE
 from shp_trace.readers.stream.reader import StreamReader
 from shp_trace.readers.usual import find_usual
+
+# One such file may be of any size, so its batches must not wait for its end.
+_ENDLESS = frozenset(name for name, reader in WHOLE.items() if reader.traits.appendable)
 
 
 @dataclass(frozen=True)
@@ -96,20 +99,27 @@ def no_log_of(formats: Sequence[str], where: str) -> str:
     return f"No {' or '.join(formats)} log is in {where}"
 
 
+def begin_reading(sources: list[Source], reading: Reading) -> Iterator[Done]:
+    """Set workers to the files that are read in groups. They need no database."""
+    grouped = (s for s in sources if s.format in WHOLE and s.format not in _ENDLESS)
+    return mapped(partial(read_piece, reading.wanted), pieces_of(grouped), reading.workers)
+
+
 def read_logs(
     db: duckdb.DuckDBPyConnection,
     sources: list[Source],
     reading: Reading,
     complete_traces: Callable[[], str] = lambda: "held_spans",
+    begun: Iterator[Done] | None = None,
 ) -> Loader:
-    """`complete_traces` names a table of every part of the traces that are in `held_spans`."""
+    """`complete_traces` names a table of every part of the traces that are in `held_spans`.
+
+    `begun` is what `begin_reading` gave for these sources, if it has been called.
+    """
     reading.progress.step("Reading", sum(source.stored for source in sources))
     with shared_workers(), closing(Loader(db, reading.wanted)) as loader:
-        # One such file may be of any size, so its batches must not wait for its end.
-        endless = {name for name, reader in WHOLE.items() if reader.traits.appendable}
-        grouped = WHOLE.keys() - endless
-        _read_in_workers([s for s in sources if s.format in grouped], loader, reading)
-        sink = _read_here([s for s in sources if s.format in endless], loader, reading)
+        _take(begun or begin_reading(sources, reading), sources, loader, reading)
+        sink = _read_here([s for s in sources if s.format in _ENDLESS], loader, reading)
         formats = {source.format for source in sources}
         if StreamReader.format in formats:
             clean_odd_lines(db, sink)
@@ -135,9 +145,9 @@ def assemble_parts(db: duckdb.DuckDBPyConnection, table: str, reading: Reading) 
         loader.name_events()
 
 
-def _read_in_workers(sources: list[Source], loader: Loader, reading: Reading) -> None:
+def _take(pieces: Iterator[Done], sources: list[Source], loader: Loader, reading: Reading) -> None:
     by_id = {source.source_id: source for source in sources}
-    for done in mapped(partial(read_piece, reading.wanted), pieces_of(sources), reading.workers):
+    for done in pieces:
         for id, size, lines, sha256 in done.measures:
             source = by_id[id]
             source.size, source.lines, source.sha256 = size, lines, sha256
