@@ -28,7 +28,7 @@ alike AS (
         ) AS family,
         -- A program's log says only roughly when an answer ended.
         CASE WHEN c.scattered OR c.preference IS NULL THEN 2000000000 ELSE 120000000000 END AS slack_ns
-    FROM candidates c
+    FROM candidates c /* hash the right side */
     SEMI JOIN twice t ON c.input_tokens = t.input_tokens AND c.output_tokens = t.output_tokens
     ANTI JOIN same_id d ON c.event_id = d.event_id
     WHERE c.type = 'usage' AND (c.instrumentation IS NOT NULL OR c.ledgered

@@ -37,24 +37,25 @@ class Block(Struct, gc=False):
 
 
 class Message(Struct, gc=False):
-    id: str | None = None
     model: str | None = None
+    id: str | None = None
+    content: list[Block | str] | str | None = None
     stop_reason: str | None = None
     usage: Raw = _NULL
-    content: list[Block | str] | str | None = None
 
 
 class Line(Struct, rename="camel", gc=False):
-    type: str | None = None
-    session_id: str | None = None
-    agent_id: str | None = None
-    is_sidechain: bool | None = None
-    uuid: str | None = None
+    # In the order in which they are written, since each is sought from the one before.
     parent_uuid: str | None = None
+    is_sidechain: bool | None = None
+    agent_id: str | None = None
+    message: Message | str | None = None
     request_id: str | None = None
+    type: str | None = None
+    uuid: str | None = None
     timestamp: Any = None
     cwd: str | None = None
-    message: Message | str | None = None
+    session_id: str | None = None
     content: Raw = _NULL
     data: Raw = _NULL
     forked_from: Raw = Raw()
