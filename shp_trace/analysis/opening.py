@@ -103,7 +103,9 @@ def _open_logs(
         begun = begin_reading(inputs.sources, reading)
         # A program's own SQL may open a transaction, which other lanes would stand outside.
         lanes = 1 if reading.memory_limit else min(reading.workers, 4)
-        db = stack.enter_context(connect(scratch, reading.memory_limit, small_groups=lanes > 1))
+        size = sum(source.stored for source in inputs.sources)
+        small_groups = lanes > 1 and size > _LARGE_BYTES and not reading.user_sql
+        db = stack.enter_context(connect(scratch, reading.memory_limit, small_groups=small_groups))
         model = Model(DuckEngine(db, lanes), scope, prices, reading.titles)
         model.has_descriptions = "descriptions" in reading.wanted
         model.events_per_portion = events_that_fit(db)

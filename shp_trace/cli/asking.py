@@ -164,6 +164,7 @@ def asked(
     hashes: bool = False,
     tools: bool = True,
     descriptions: bool = True,
+    user_sql: bool = False,
     only: Iterable[str] = (),
     carried: Iterable[str] = (),
 ) -> Iterator[Asked]:
@@ -187,6 +188,7 @@ def asked(
             options.get("source", ()),
             os.environ,
             descriptions,
+            user_sql,
         )
         model, notes = open_model(options["inputs"], scope, prices, reading, stack, carried)
         model.on_step = lambda name: progress.step(f"Working out {name.removeprefix('all_')}")

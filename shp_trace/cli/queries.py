@@ -48,7 +48,7 @@ def sql(text: str, format: str, **options: Any) -> None:
             text = Path(text).read_text("utf-8-sig")
         except UnicodeDecodeError:
             raise InputError(f"{text}: not UTF-8 text. Save the query as UTF-8.") from None
-    with asked(options, hashes=True) as ask:
+    with asked(options, hashes=True, user_sql=True) as ask:
         _answer(ask, text, ask.model.engine.table(ask.model.prepare(text, ours=False)), format)
 
 

@@ -4,7 +4,7 @@ import re
 import threading
 from collections.abc import Iterator, Mapping
 from concurrent.futures import CancelledError, Executor, ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from typing import Any, Protocol
@@ -57,7 +57,7 @@ def connect(
 ) -> duckdb.DuckDBPyConnection:
     """Open a database in memory that spills to `scratch` and never reaches for the network.
 
-    `small_groups` turns off writing for all of its files, so no store may then be attached.
+    `small_groups` puts off all writing to files, so none may then be attached.
     """
     config: dict[str, Any] = {
         "autoinstall_known_extensions": False,
@@ -74,15 +74,19 @@ def connect(
         config["threads"] = max(1, cores(most=int(_bytes_in(size) / _BYTES_PER_THREAD)))
     db = duckdb.connect(config=config)
     if small_groups:
-        # Only a file's groups can be sized. No row is ever written to this one.
-        db.execute(
-            f"ATTACH OR REPLACE {literal(scratch / 'tables.duckdb')} AS memory "
-            f"(ROW_GROUP_SIZE {_GROUP_ROWS}, RECOVERY_MODE no_wal_writes);"
-            "SET enable_optimistic_write = false; PRAGMA disable_checkpoint_on_shutdown"
-        )
+        _use_small_groups(db, scratch / "tables.duckdb")
     db.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false")
     db.execute(catalog.text("macros.sql"))
     return db
+
+
+def _use_small_groups(db: duckdb.DuckDBPyConnection, path: Path) -> None:
+    """Only a file's groups can be sized, so the database becomes one that is never written to."""
+    options = f"TYPE duckdb, ROW_GROUP_SIZE {_GROUP_ROWS}, RECOVERY_MODE no_wal_writes"
+    # Some network drives cannot lock a file. The answers are the same without.
+    with suppress(duckdb.IOException):
+        db.execute(f"ATTACH OR REPLACE {literal(path)} AS memory ({options})")
+        db.execute("SET enable_optimistic_write = false; PRAGMA disable_checkpoint_on_shutdown")
 
 
 def events_that_fit(db: duckdb.DuckDBPyConnection) -> int:

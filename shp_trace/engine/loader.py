@@ -23,7 +23,7 @@ _BYTES_PER_INSERT = 24 * 2**20
 # A thread's share of an insert is copied once more, unless it fills a group of 122,880 rows.
 _BYTES_OF_EVENTS = 64 * 2**20
 # Lines flow into one statement as they are cut, and are held until it ends.
-_BYTES_PER_FLOW = 64 * 2**20
+_BYTES_PER_FLOW = 160 * 2**20
 _TABLES = {
     "problems": ("read_problems", batches.PROBLEMS),
     "held": ("held_spans", batches.HELD_SPANS),

@@ -195,7 +195,7 @@ def classified(db: duckdb.DuckDBPyConnection, columns: dict[str, str]) -> tuple[
         columns["code"] = f"CASE WHEN said IS NULL THEN {columns['code']} ELSE w.code END"
         columns["cost_usd"] = "CASE WHEN w.costKnown IS NULL THEN l.cost_usd END"
     chosen = ", ".join(f'{value} AS "{name}"' for name, value in columns.items())
-    # Grouped, so that DuckDB drops the join from a query that needs none of it.
+    # Grouped, so that DuckDB may drop the join from a query that needs none of it.
     join = " LEFT JOIN (SELECT said, min(COLUMNS(* EXCLUDE said)) FROM wordings GROUP BY said) w"
     return chosen, "loaded l" + f"{join} ON wording = said" * bool(said)
 

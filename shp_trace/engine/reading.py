@@ -48,6 +48,8 @@ class Reading:
     env: Mapping[str, str] | None = None
     """With no input, the programs' usual folders are read, as these variables place them."""
     descriptions: bool = True
+    user_sql: bool = False
+    """A user's statements will be run, which may attach a file and write to it."""
 
     @property
     def wanted(self) -> frozenset[Part]:
