@@ -2,6 +2,7 @@
 
 import json
 from datetime import UTC, datetime
+from math import isfinite
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -18,10 +19,10 @@ class BadLine(Exception):
     """A line that holds no record that we can use. Its arguments are a code and a cause."""
 
 
-def parse_line(line: bytes) -> Any:
-    """Decode one line of JSON, or say what is wrong with it."""
+def parse_line(line: bytes, **hooks: Any) -> Any:
+    """Decode one line of JSON, or say what is wrong with it. `hooks` are those of `json.loads`."""
     try:
-        return json.loads(line.decode("utf-8-sig"))
+        return json.loads(line.decode("utf-8-sig"), **hooks)
     except UnicodeDecodeError:
         raise BadLine("bad_text", "not UTF-8 text, or torn inside a character") from None
     except (ValueError, RecursionError):
@@ -40,7 +41,7 @@ class LineDecoder(Generic[Record]):
             return self._decode(line)
         except (ValueError, RecursionError):
             # The standard parser takes half a surrogate pair, which cut text often ends in.
-            value = parse_line(line)
+            value = parse_line(line, parse_constant=str, parse_float=_finite)
         try:
             return self._decode(encode(value))
         except (ValueError, RecursionError) as error:
@@ -52,6 +53,11 @@ class LineDecoder(Generic[Record]):
             return list(map(self._decode, lines))
         except (ValueError, RecursionError):
             return None
+
+
+def _finite(text: str) -> float | str:
+    """Keep any other number as text. Written again it would be null, and pass for no count."""
+    return number if isfinite(number := float(text)) else text
 
 
 def value_of(raw: msgspec.Raw | bytes) -> Any:

@@ -142,6 +142,16 @@ def test_torn_lines_and_bad_counts_are_named_and_cut_text_is_fine(read, run, log
     assert "1 transcript line of unknown types" in said
 
 
+@pytest.mark.parametrize("number", ["NaN", "Infinity", "-Infinity", "1e999"])
+@pytest.mark.parametrize("count", ["input_tokens", "cache_read_input_tokens"])
+def test_a_count_that_is_not_finite_is_named_and_not_taken_for_none(read, run, logs, count, number):
+    path = Thread().says("m1").says("m2", **{count: "?"}).write(logs)
+    path.write_text(path.read_text().replace('"?"', number))
+    summary = read("summary")
+    assert (summary["total_usd"], summary["certainty"]) == (CALL, "at_least")
+    assert f"{path}:3: " in run("summary", logs).stderr
+
+
 def test_an_id_or_a_name_that_was_cut_within_a_character_is_kept(read, logs):
     Thread().says("m1 \ud83d", spawn("t1", "Plan \ud83d")).gets("t1").write(logs)
     assert [row["agent"] for row in read("tree")] == ["claude-code", "Plan ?"]
