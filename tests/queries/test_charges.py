@@ -62,6 +62,23 @@ def test_spend_that_the_ledger_states_and_the_input_lacks_is_unknown(ask, stream
     assert (summary["total_usd"], summary["unknown_max_usd"]) == (Decimal("0.002"), Decimal("0.03"))
 
 
+def test_a_replayed_child_s_cost_and_an_unfinished_one_s_calls_are_no_gap(ask, stream, saved):
+    tree = stream.tree()
+    tree.child(started=False).end(outcome="replayed", costUSD=0.25)
+    tree.child().call(0.5)
+    tree.end(totalUSD=1)
+    assert ask("summary", *saved())["unknown_max_usd"] == Decimal("0.25")
+
+
+def test_a_run_id_that_is_used_twice_names_the_first_run(ask, stream, saved):
+    tree = stream.tree()
+    first, second = tree.child("first"), tree.child("second")
+    second.start["runId"] = first.ids["runId"]
+    first.call().usage["parentSpanId"] = "f" * 16
+    rows = ask("spend", *saved())
+    assert [(row["agent"], row["calls"]) for row in rows if row["calls"]] == [("first", 1)]
+
+
 def test_calls_whose_agent_is_missing_still_count_in_the_tree(ask, stream, saved):
     stream.tree().child().call().call()
     del stream.records[:2]

@@ -11,6 +11,7 @@ from tests.roads.history import History
 from tests.support.streams import Stream
 
 PERIODS = {"day", "week", "month"}
+TRACE = "ab" * 16
 COMPARED = ["--since", "2026-04", "--until", "2026-05", "--compare"]
 
 
@@ -22,7 +23,10 @@ def inputs(tmp_path_factory):
     tree.child(task="t1", definition="d1", description="Look around").call().end()
     tree.child().call().end(outcome=None, reason="ToolIterationLimit")
     tree.refuse(code=None, outcome=None, refused=True, reason="It would pass the fan-out cap.")
+    tree.child().call(None, model="mystery", speed="fast").end()
     tree.end()
+    for record in stream.records:
+        record["traceId"] = TRACE
     stream.write(history.whole / "described.jsonl")
     return [history.whole, "--prices", history.prices, "--format", "json"]
 
@@ -33,8 +37,9 @@ def inputs(tmp_path_factory):
         ["summary"],
         ["spend", "--by", ",".join(sorted(UNDESCRIBED)), "--as-model", "test-*=gpt-4o"],
         ["spend", "--by", ",".join(sorted(UNDESCRIBED - PERIODS)), *COMPARED, "--no-titles"],
+        ["spend", "--by", "token_kind", "--trace", TRACE[:8]],
     ],
-    ids=["summary", "as-model", "compare"],
+    ids=["summary", "as-model", "compare", "trace"],
 )
 def test_the_answer_is_that_with_descriptions(run, inputs, monkeypatch, question):
     readings = []

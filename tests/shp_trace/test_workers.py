@@ -5,6 +5,7 @@ import subprocess
 import sys
 from contextlib import ExitStack
 from io import BytesIO
+from operator import length_hint
 
 import pytest
 
@@ -13,7 +14,7 @@ from benchmarks.transcripts import Transcripts
 from shp_trace.analysis.opening import open_model
 from shp_trace.core.errors import InputError
 from shp_trace.core.prices import Prices
-from shp_trace.core.workers import _ALONE_FIRST, mapped
+from shp_trace.core.workers import _ALONE_FIRST, mapped, shared_workers, start_workers
 from shp_trace.engine import assembling, duck, pieces
 from shp_trace.engine.reading import Reading
 from shp_trace.engine.scope import Scope
@@ -35,6 +36,16 @@ def opened():
 def test_results_come_in_order():
     numbers = random.Random(1).sample(range(-99, 0), 30)
     assert list(mapped(abs, numbers, 2)) == [-number for number in numbers]
+
+
+def test_workers_that_are_there_begin_before_a_result_is_asked_for():
+    pieces = iter(range(30))
+    with shared_workers():
+        start_workers(2)
+        results = mapped(abs, pieces, 2)
+        begun = 30 - length_hint(pieces)
+        assert list(results) == list(range(30))
+    assert 0 < begun < 10
 
 
 def _die_at_five(number):

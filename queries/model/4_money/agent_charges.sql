@@ -18,10 +18,10 @@ facts AS (
     LEFT JOIN formats f ON a.format = f.format
 ),
 books AS (
-    -- The rest, such as the refused, add nothing to what follows.
+    -- An agent with no charge, gap, doubt or stated cost, such as one refused, adds nothing below.
     SELECT *
     FROM facts
-    WHERE kind = 'tree' OR has_no_calls OR exact IS NOT NULL OR doubt_id IS NOT NULL OR stated_usd > 0
+    WHERE exact IS NOT NULL OR has_no_calls OR doubt_id IS NOT NULL OR stated_usd > 0
 ),
 tree_books AS (
     SELECT

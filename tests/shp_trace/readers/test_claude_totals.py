@@ -65,6 +65,24 @@ def test_an_input_that_grows_within_one_request_is_one_call(load):
     assert total(load(main), "calls") == (CALL, "exact", 1)
 
 
+@pytest.mark.parametrize(
+    ("stop", "output", "request_id", "calls", "tokens"),
+    [
+        (None, 200, "req_1", 1, 200),
+        (None, 50, "req_1", 1, 100),
+        (None, 200, "req_2", 2, 300),
+        ("tool_use", 200, "req_1", 2, 300),
+    ],
+)
+def test_a_line_after_a_result_with_another_input_is_more_of_an_open_request_only(
+    load, stop, output, request_id, calls, tokens
+):
+    main = Thread().says("m1", use("t1"), stop=stop).gets("t1")
+    main.says("m1", input_tokens=2000, output=output)
+    main.lines[1]["requestId"], main.lines[3]["requestId"] = "req_1", request_id
+    assert total(load(main), "calls", "output_tokens")[2:] == (calls, tokens)
+
+
 def test_a_relay_s_tool_ids_are_not_repeats(load):
     threads = [Thread(session=session) for session in (OTHER, "f" * 32)]
     for n, thread in enumerate(threads):
@@ -110,6 +128,16 @@ def test_denials_old_and_new_are_refusals_and_quoted_ones_are_not(load):
     codes = ["hook", "hook", "permission_rule", "permission_rule", "tool_not_granted"]
     assert sorted(analysis.refusals().column("code").to_pylist()) == codes
     assert total(analysis, "dispatches") == (CALL, "exact", 0)
+
+
+def test_a_spawn_that_reuses_the_short_id_of_a_tool_is_a_child_to_spend_too(ask, tmp_path):
+    main = Thread().says("m1", use("call_0")).gets("call_0").says("m2", spawn("call_0", "Plan"))
+    rows = ask("spend", main.gets("call_0").write(tmp_path))
+    assert {row["agent"]: row["unknown_cost_agents"] for row in rows}["Plan"] == 1
+
+
+def test_a_stated_cost_that_no_call_can_bear_is_a_doubt(load):
+    assert total(load(states(Thread(), 0.5, 1, LISTED)), "unknown_cost_agents") == (0, "unknown", 1)
 
 
 def test_a_child_costs_nothing_only_where_that_is_proven(load):
