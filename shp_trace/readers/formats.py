@@ -22,7 +22,7 @@ def recognise(path: str, name: str, size: int) -> Found:
     """Give a file's format with its reader's claim, or None if it is no log."""
     try:
         head = head_of(path, _HEAD_BYTES, size)
-        # The usual case of `_by_lines`, in a third of its time.
+        # The usual case of `_by_lines`, which has a cost for each of many small files.
         first = head[: head.find(b"\n") + 1]
         if first.startswith(b'{"') and CR not in first and (found := _claimed(first, path)):
             return found

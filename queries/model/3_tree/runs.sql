@@ -1,6 +1,7 @@
 -- The recorded runs, and those that only their calls show. `agent_id` is the run that stands for
 -- the agent: a turn that runs a dispatched child is that child.
 WITH recorded AS (
+    -- Worked out once, and sooner than a table would be.
     SELECT * FROM recorded_runs
 ),
 errors AS (

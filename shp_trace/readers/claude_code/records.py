@@ -23,12 +23,10 @@ def tell(session: Session, out: Sink) -> None:
         top.title, top.doubt = session.title if described else None, doubt
         top.folder, top.grants = main.cwd, grants.get(MAIN)
         out.agent(main.first, top)
-    worked: set[str] | None = None
-    for child in children_of(session):
-        agent, thread = _agent(child), session.threads.get(child.key)
-        if child.has_file and child.outcome in ("cancelled", "failed"):
-            worked = _that_worked(session, calls) if worked is None else worked
-            agent.cost_usd = agent.cost_usd if child.key in worked else 0
+    children = list(children_of(session))
+    idle = _stopped_before_work(session, children, calls)
+    for child in children:
+        agent, thread = _agent(child, child.key in idle), session.threads.get(child.key)
         agent.folder, agent.grants = thread.cwd if thread else None, grants.get(child.key)
         out.agent(child.start, agent)
     for place, call in (*calls, *session.replies.refusals()):
@@ -38,11 +36,15 @@ def tell(session: Session, out: Sink) -> None:
             out.tool(use.place, _tool(session, id, out.wants("content")))
 
 
-def _that_worked(session: Session, calls: list[Placed]) -> set[str]:
-    return {call.agent for _, call in calls} | {use.place.thread for use in session.uses.values()}
+def _stopped_before_work(session: Session, children: list[Child], calls: list[Placed]) -> set[str]:
+    stopped = {c.key for c in children if c.has_file and c.outcome in ("cancelled", "failed")}
+    if stopped:
+        stopped -= {call.agent for _, call in calls}
+        stopped -= {use.place.thread for use in session.uses.values()}
+    return stopped
 
 
-def _agent(child: Child) -> Agent:
+def _agent(child: Child, idle: bool) -> Agent:
     refused = child.outcome == "refused"
     return Agent(
         child.key,
@@ -53,7 +55,7 @@ def _agent(child: Child) -> Agent:
         outcome=child.outcome,
         code="turned_down" if refused else None,
         reason="Claude Code did not start this child." if refused else None,
-        cost_usd=0 if child.only_delegates else None,
+        cost_usd=0 if child.only_delegates or idle else None,
         description=child.description,
         prompt=child.prompt,
         copy_key=child.spawn_id,

@@ -21,7 +21,7 @@ _NOTIFICATION = re.compile(
 )
 _TAG = re.compile(r"<(task-id|tool-use-id|status)>([^<]*)<")
 _LATEST = 2**63
-_UNIQUE_ID_CHARS = 16
+_UNIQUE_USE_CHARS = 16  # A shorter id of a tool call may be used again, even for a spawn.
 
 
 class Use(Struct, gc=False):
@@ -134,7 +134,7 @@ class Session:
         known = self.uses.get(key)
         if known and place.time_ns and place.time_ns != known.place.time_ns:
             # A copy keeps its time. Some relays number the calls of each reply from 0.
-            result = self.results.get(key) if len(id) < _UNIQUE_ID_CHARS else None
+            result = self.results.get(key) if len(id) < _UNIQUE_USE_CHARS else None
             if result and (result.place.time_ns or _LATEST) < place.time_ns:
                 key = self._keys[id, place.thread] = f"{id}@{place.time_ns}"
                 known = self.uses.get(key)
@@ -149,7 +149,7 @@ class Session:
         key = self._keys.get((id, place.thread), id) if self._keys else id
         use = self.uses.get(key)
         may_spawn = use is None or use.name in SPAWNS
-        if not (may_spawn or self._all_tools or len(id) < _UNIQUE_ID_CHARS):
+        if not (may_spawn or self._all_tools or len(id) < _UNIQUE_USE_CHARS):
             return
         known = self.results.get(key)
         if known and known.place.rank <= place.rank:
