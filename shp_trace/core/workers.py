@@ -58,7 +58,7 @@ def mapped(work: Callable[[Piece], Done], pieces: Iterable[Piece], workers: int)
     """Like `map`, in order, and with only a few pieces in memory at a time.
 
     A worker imports the main module afresh, which a user's script may not expect. So only the
-    command line asks for more than one. Workers that are there already begin at once.
+    command line asks for more than one. They begin before the first result is asked for.
     """
     results = _mapped(work, pieces, workers)
     next(results)

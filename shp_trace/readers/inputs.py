@@ -97,6 +97,7 @@ def _look_at(files: list[File]) -> list[Look]:
     looks: list[Look] = []
     for file in files:
         path, name = file
+        # One object is sent back from a worker once, and an equal copy would be sent again.
         shown = name if name.isascii() else name.encode(errors="replace").decode()
         try:
             status = os.stat(path)

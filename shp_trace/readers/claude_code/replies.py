@@ -62,6 +62,7 @@ class Replies:
     def add(self, line: Line, message: Message, place: Spot, turn: int) -> None:
         id = message.id or line.request_id or line.uuid or f"{place.path}:{place.line}"
         if message.model == _SYNTHETIC:
+            # A range looks for None among all its numbers, one by one.
             if line.api_error_status and line.api_error_status in range(400, 600):
                 self._refused.setdefault(id, (place, line.api_error_status, line.api_error_type))
             return
