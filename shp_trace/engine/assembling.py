@@ -15,7 +15,7 @@ from shp_trace.engine.loader import Loader
 from shp_trace.engine.scattered import Piece, Rows, assemble_held, read_piece
 from shp_trace.engine.sink import ArrowSink
 from shp_trace.readers.protocol import Place, Sink, Source
-from shp_trace.readers.registry import ASSEMBLER
+from shp_trace.readers.registry import assembler
 
 _PIECE_BYTES = 4 * 2**20
 _PIECE_PARTS = 8192
@@ -59,7 +59,7 @@ def _pieces(sources: Iterable[Source], out: Sink, progress: Progress) -> Iterato
     size = 0
     for source in sources:
         is_cut, counted = False, 0
-        for document in ASSEMBLER.documents_in(source, out):
+        for document in assembler().documents_in(source, out):
             if not piece or piece[-1][0] != source.source_id:
                 piece.append((source.source_id, []))
             piece[-1][1].append(document)

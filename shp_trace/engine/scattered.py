@@ -13,7 +13,7 @@ import pyarrow as pa
 from shp_trace.engine import batches
 from shp_trace.engine.sink import ArrowSink
 from shp_trace.readers.protocol import Document, Fault, Part, Place
-from shp_trace.readers.registry import ASSEMBLER
+from shp_trace.readers.registry import assembler
 
 Batches = list[tuple[str, pa.RecordBatch]]
 Piece = list[tuple[int, list[Document]]]
@@ -36,7 +36,7 @@ def read_piece(wanted: frozenset[Part], piece: Piece) -> Done:
     done, rows, rooted = Done([], [], {}), Rows(), set[str]()
     traces: Traces = defaultdict(list)
     for id, documents in sorted(piece, key=itemgetter(0)):
-        found = ASSEMBLER.parts_in(documents, wanted)
+        found = assembler().parts_in(documents, wanted)
         for position, (trace, line, line_hash, text, part) in enumerate(found.parts):
             rows.append((trace, id, position, line, line_hash, text))
             traces[trace].append((Place(id, line, None, None, line_hash, position), part))
@@ -55,7 +55,7 @@ def assemble_held(wanted: frozenset[Part], in_order: Rows) -> Batches:
     traces: Traces = defaultdict(list)
     for trace, id, position, line, line_hash, text in in_order:
         at = Place(id, line, None, None, line_hash, position)
-        traces[trace].append((at, ASSEMBLER.part_in(text)))
+        traces[trace].append((at, assembler().part_in(text)))
     return _assemble(wanted, traces)
 
 
@@ -64,6 +64,6 @@ def _assemble(wanted: frozenset[Part], traces: Traces) -> Batches:
     sink = ArrowSink(wanted, lambda kind, batch: made.append((kind, batch)))
     for trace_id, parts in traces.items():
         sink.trace(trace_id)
-        ASSEMBLER.assemble(trace_id, parts, sink)
+        assembler().assemble(trace_id, parts, sink)
     sink.flush()
     return made

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from shp_trace.core.errors import InputError
-from shp_trace.readers.lines import BOM, CR, DamagedFile, head_of, open_bytes
+from shp_trace.readers.lines import BOM, CR, NOT_TEXT, DamagedFile, head_of, open_bytes
 from shp_trace.readers.protocol import Claim
 from shp_trace.readers.registry import READERS
 
@@ -14,7 +14,6 @@ Found = tuple[str, Claim] | None
 
 _HEAD_BYTES = 8192
 _MOST_LINES, _MOST_BYTES = 200, 16 * 2**20
-_NOT_TEXT = re.compile(rb"[\x00-\x08\x0e-\x1a]")
 _OPEN_LINE = re.compile(rb"[^\n]*[^}\s][ \t\r]*\n")
 
 
@@ -49,7 +48,7 @@ def _claimed(head: bytes, path: str) -> Found:
 
 
 def _binary(head: bytes, path: str) -> Found:
-    found = _claimed(head, path) if _NOT_TEXT.search(head) else None
+    found = _claimed(head, path) if NOT_TEXT.search(head) else None
     return found if found and not found[1].by_line else None
 
 
@@ -58,7 +57,7 @@ def _by_lines(path: str, name: str, head: bytes) -> Found:
     opens = text.startswith((b"{", b"["))
     # A file that was cut at its head may begin in the middle of a long line.
     within_a_line = len(head) == _HEAD_BYTES and b"\n" not in text
-    if not (opens or b"\n{" in text or (within_a_line and not _NOT_TEXT.search(text))):
+    if not (opens or b"\n{" in text or (within_a_line and not NOT_TEXT.search(text))):
         return None
     for line in islice(_first_lines(path, head), _MOST_LINES):
         line = line.removeprefix(BOM).lstrip()

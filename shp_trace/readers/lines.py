@@ -3,6 +3,7 @@
 import gzip
 import io
 import os
+import re
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, count, repeat
@@ -17,9 +18,10 @@ from shp_trace.readers.protocol import Place, Resume, Sink, Source
 MAX_LINE_BYTES = 64 * 2**20
 BOM = b"\xef\xbb\xbf"
 CR = ord("\r")  # `in` finds a number ten times as quickly as it does bytes.
+NOT_TEXT = re.compile(rb"[\x00-\x08\x0e-\x1a]")
 _CHUNK_BYTES = 2**20
 _FOR_READING = os.O_RDONLY | getattr(os, "O_BINARY", 0)
-_GZIP, _ZSTD = _PACKED = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
+_GZIP, ZSTD = _PACKED = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
 
 
 class DamagedFile(InputError):

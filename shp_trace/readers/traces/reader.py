@@ -1,41 +1,22 @@
 """Reads traces in two steps: each span alone, and then each trace as a whole."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from hashlib import sha256
-from pathlib import Path
 
 from shp_trace.readers.decoding import BadLine
 from shp_trace.readers.lines import DamagedFile, report_damage
-from shp_trace.readers.protocol import (
-    Claim,
-    Document,
-    Fault,
-    Found,
-    Part,
-    Place,
-    Sink,
-    Source,
-    SourceTraits,
-)
-from shp_trace.readers.traces.decoders import documents_in, holds_spans
+from shp_trace.readers.protocol import Document, Fault, Found, Part, Place, Sink, Source
+from shp_trace.readers.traces.decoders import documents_in
 from shp_trace.readers.traces.decoders.documents import last_line
 from shp_trace.readers.traces.held import Held, Holder, held_in
+from shp_trace.readers.traces.marks import TraceFormat
 from shp_trace.readers.traces.reading import Problems
 from shp_trace.readers.traces.span import Span
 from shp_trace.readers.traces.trace import tell
 from shp_trace.readers.traces.tree import Node
 
 
-class TraceReader:
-    format = "otlp"
-    traits = SourceTraits(rank=2, scattered=True)
-
-    def homes(self, env: Mapping[str, str]) -> Iterable[Path]:
-        return ()
-
-    def claims(self, head: bytes, path: str) -> Claim | None:
-        return Claim(by_line=False) if holds_spans(head) else None
-
+class TraceReader(TraceFormat):
     def documents_in(self, source: Source, out: Sink) -> Iterator[Document]:
         last = None
         with source.being_read(out.wants("hashes")):

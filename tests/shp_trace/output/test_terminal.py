@@ -95,10 +95,11 @@ def test_a_terminal_gets_its_own_width_and_colour_and_a_pipe_none(run, tmp_path,
     assert max(map(len, run("spend", path).stdout.splitlines())) == 100
 
 
-def test_json_does_not_load_rich(tmp_path):
+@pytest.mark.parametrize("module", ["rich.table", "shp_trace.readers.traces.dialects"])
+def test_json_of_a_stream_does_not_load_what_it_has_no_use_for(tmp_path, module):
     path = one_call(Stream()).write(tmp_path / "e.jsonl")
     code = (
         "import sys; from shp_trace.cli.main import cli; "
-        "cli(sys.argv[1:], standalone_mode=False); assert 'rich.table' not in sys.modules"
+        f"cli(sys.argv[1:], standalone_mode=False); assert {module!r} not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code, "spend", path, "--format", "json"], check=True)

@@ -1,25 +1,14 @@
 """Cuts a binary file into requests: one alone, or each after its length as the Collector writes."""
 
-import re
 from collections.abc import Iterator
 from itertools import repeat
 
-from shp_trace.readers.lines import chunks, open_zstd
+from shp_trace.readers.lines import ZSTD, chunks, open_zstd
 from shp_trace.readers.protocol import Document, Source
 from shp_trace.readers.traces.decoders.documents import MAX_DOCUMENT_BYTES, in_text, too_large
 from shp_trace.readers.traces.span import Numbered, Unusable
 
-_ZSTD = b"\x28\xb5\x2f\xfd"
-# A request's first field is resource_spans, whose own first is the resource or its spans.
-_PROTOBUF = re.compile(rb"(?:[\x00-\x1f]...)??\n[\x80-\xff]{0,4}[\x01-\x7f][\n\x12]", re.DOTALL)
-_NOT_TEXT = re.compile(rb"[\x00-\x08\x0e-\x1a]")
 _CHUNK_BYTES = 2**20
-
-
-def is_binary(head: bytes) -> bool:
-    if head[4:8] == _ZSTD:
-        return head[0] < 0x20
-    return bool(_PROTOBUF.match(head) and _NOT_TEXT.search(head) and b"\x12" in head)
 
 
 def documents_in(source: Source) -> Iterator[Document]:
@@ -44,7 +33,7 @@ def _in_request(number: int, content: bytes) -> Numbered:
 
 
 def _unpacked(message: bytes, source: Source) -> bytes | None:
-    if not message.startswith(_ZSTD):
+    if not message.startswith(ZSTD):
         return message
     content = bytearray()
     try:
