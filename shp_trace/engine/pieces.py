@@ -11,6 +11,8 @@ from shp_trace.readers.protocol import Part, Source
 from shp_trace.readers.registry import WHOLE
 
 _PIECE_BYTES = 8 * 2**20
+# What readers put off is done after so much: it still lies in the processor's cache.
+_ROUND_BYTES = 2**19
 
 Piece = list[list[Source]]
 
@@ -41,8 +43,13 @@ def pieces_of(sources: Iterable[Source]) -> Iterator[Piece]:
 def read_piece(wanted: frozenset[Part], piece: Piece) -> Done:
     batches: list[tuple[str, pa.RecordBatch]] = []
     sink = ArrowSink(wanted, lambda kind, batch: batches.append((kind, batch)))
+    held = 0
     for group in piece:
         WHOLE[group[0].format].read(group, sink)
+        held += sum(source.stored for source in group)
+        if held >= _ROUND_BYTES:
+            sink.catch_up()
+            held = 0
     sink.flush()
     measures = [(s.source_id, s.size, s.lines, s.sha256) for group in piece for s in group]
     return Done(batches, sink.passed, measures)

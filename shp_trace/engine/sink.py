@@ -227,10 +227,15 @@ class ArrowSink:
     def later(self, job: Callable[[], None]) -> None:
         self._jobs.append(job)
 
-    def flush(self) -> None:
+    def catch_up(self) -> None:
+        """Do the jobs that were put off. Any that they put off wait for the next time."""
         jobs, self._jobs = self._jobs, []
         for job in jobs:
             job()
+
+    def flush(self) -> None:
+        while self._jobs:
+            self.catch_up()
         self._flush_events()
         self._flush_lines()
         for kind in self._rows:

@@ -5,7 +5,7 @@ import io
 import os
 import re
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, count, repeat
 from pathlib import Path
 from stat import S_ISREG
@@ -22,6 +22,8 @@ NOT_TEXT = re.compile(rb"[\x00-\x08\x0e-\x1a]")
 _CHUNK_BYTES = 2**20
 _FOR_READING = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 _GZIP, ZSTD = _PACKED = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
+
+Records = Iterator[tuple[int, bytes, Record]]
 
 
 class DamagedFile(InputError):
@@ -185,37 +187,49 @@ def blocks_of(source: Source, out: Sink, *, may_skip: bool = True) -> Iterator[t
             report_damage(source, block[0] + block[1].count(b"\n") + 1 if block else begun, out)
 
 
-def records_of(
-    source: Source, decode: LineDecoder[Record], out: Sink
-) -> Iterator[tuple[int, bytes, Record]]:
+def records_of(source: Source, decode: LineDecoder[Record], out: Sink) -> Records[Record]:
     """Give each line of another program's log, with its number and its record.
 
-    A line may keep its line feed, since cutting that off would copy the whole log once more.
+    A line keeps its line feed, since cutting that off would copy the whole log once more.
     """
+    if not out.wants("hashes") and (whole := _small_file(source.path, source.stored)):
+        source.seen(whole)
+        return _decoded(source, 1, io.BytesIO(_plain(whole, 1)).readlines(), decode, out)
     return chain.from_iterable(_by_block(source, decode, out))
 
 
-def _by_block(
-    source: Source, decode: LineDecoder[Record], out: Sink
-) -> Iterator[Iterable[tuple[int, bytes, Record]]]:
-    if not out.wants("hashes") and (whole := _small_file(source.path, source.stored)):
-        source.seen(whole)
-        blocks: Iterable[tuple[int, bytes]] = [(1, _plain(whole, 1))]
-    else:
-        blocks = blocks_of(source, out)
-    for first, text in blocks:
+def records_by_source(
+    group: Sequence[Source], decode: LineDecoder[Record], out: Sink
+) -> Iterable[tuple[Source, Records[Record]]]:
+    """Decode a small group now, to be gone through `later`, and a large one as it is needed."""
+    each = ((source, records_of(source, decode, out)) for source in group)
+    return list(each) if sum(source.stored for source in group) < _CHUNK_BYTES else each
+
+
+def _by_block(source: Source, decode: LineDecoder[Record], out: Sink) -> Iterator[Records[Record]]:
+    for first, text in blocks_of(source, out):
         lines = io.BytesIO(text).readlines()
-        if records := decode.all(lines):
-            yield zip(count(first), lines, records)
-        else:
-            for number, line in enumerate(lines_in(text), first):
-                try:
-                    yield [(number, line, decode(line))]
-                except BadLine as fault:
-                    if line.strip():
-                        at = Place(source.source_id, number, text=line)
-                        out.problem(at, *fault.args, skipped=True)
+        yield _decoded(source, first, lines, decode, out)
         out.scan(source, first, lines)
+
+
+def _decoded(
+    source: Source, first: int, lines: list[bytes], decode: LineDecoder[Record], out: Sink
+) -> Records[Record]:
+    if records := decode.all(lines):
+        return zip(count(first), lines, records)
+    return _one_by_one(source, enumerate(lines, first), decode, out)
+
+
+def _one_by_one(
+    source: Source, lines: Iterable[tuple[int, bytes]], decode: LineDecoder[Record], out: Sink
+) -> Records[Record]:
+    for number, line in lines:
+        try:
+            yield number, line, decode(line)
+        except BadLine as fault:
+            if line.strip():
+                out.problem(Place(source.source_id, number, text=line), *fault.args, skipped=True)
 
 
 def report_damage(source: Source, line: int, out: Sink) -> None:

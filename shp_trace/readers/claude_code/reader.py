@@ -11,7 +11,7 @@ from shp_trace.readers.claude_code.session import NOTES, TITLES, Session
 from shp_trace.readers.claude_code.stated import decode_cost_state
 from shp_trace.readers.decoding import NO_TIME, BadLine, time_ns
 from shp_trace.readers.homes import folders_in, home_of
-from shp_trace.readers.lines import records_of
+from shp_trace.readers.lines import Records, records_by_source
 from shp_trace.readers.protocol import Claim, Place, Sink, Source, SourceTraits
 
 _KNOWN = frozenset(
@@ -41,22 +41,30 @@ class ClaudeCodeReader:
         return Claim(session[1].decode(errors="replace")) if session else None
 
     def read(self, group: Sequence[Source], out: Sink) -> None:
-        sessions: dict[str, Session] = {}
-        inline: dict[str | None, str] = {}
-        for source in group:
-            _read_file(source, sessions, inline, out)
-        for session in sessions.values():
-            out.later(partial(tell, session, out))
+        out.later(partial(_gather, records_by_source(group, decode_line, out), out))
+
+
+def _gather(files: Iterable[tuple[Source, Records[Line]]], out: Sink) -> None:
+    sessions: dict[str, Session] = {}
+    inline: dict[str | None, str] = {}
+    for source, records in files:
+        _read_file(source, records, sessions, inline, out)
+    for session in sessions.values():
+        out.later(partial(tell, session, out))
 
 
 def _read_file(
-    source: Source, sessions: dict[str, Session], inline: dict[str | None, str], out: Sink
+    source: Source,
+    records: Records[Line],
+    sessions: dict[str, Session],
+    inline: dict[str | None, str],
+    out: Sink,
 ) -> None:
     source_id, path, hashes, now_ns = source.source_id, source.path, out.wants("hashes"), None
     session: Session | None = None
     timeless: list[Spot] = []
     read = _READ if out.wants("descriptions") else _UNTITLED
-    for number, text, line in records_of(source, decode_line, out):
+    for number, text, line in records:
         kind = line.type
         if kind not in _KNOWN:
             _pass_over(Place(source_id, number), text, out)
