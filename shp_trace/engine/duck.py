@@ -29,6 +29,8 @@ _GROUP_ROWS = 30_720
 _MOST_WAITING = 12  # Jobs that wait for another, or for a lane.
 # DuckDB takes filtered records for a fraction of their number, and may then hash them whole.
 _HINT = "/* hash the right side */"
+# A view is bound whenever it is read, and need not be when it is made. See duckdb/duckdb#22199.
+_UNBOUND = "" if duckdb.__version__.startswith("1.") else "WITH (DEFER_BINDING)"
 
 
 class Engine(Protocol):
@@ -39,6 +41,9 @@ class Engine(Protocol):
 
     def keep(self, name: str, sql: str) -> None:
         """Like `define` with `keep`, for rows that will only ever be read."""
+
+    def view(self, name: str, sql: str) -> None:
+        """Like `define` without `keep`, where a fault may as well show when it is first read."""
 
     def put(self, name: str, table: pa.Table) -> None:
         """Name a table that was made in Python."""
@@ -143,6 +148,10 @@ class DuckEngine:
                 db.execute(f"ALTER TABLE {name} RENAME TO {hidden}")
                 self._empty.add(name)
                 db.execute(f"CREATE VIEW {name} AS FROM {hidden} WHERE FALSE")
+
+    def view(self, name: str, sql: str) -> None:
+        with self._running(sql) as db:
+            db.execute(f"CREATE OR REPLACE VIEW {name} {_UNBOUND} AS {sql}")
 
     def put(self, name: str, table: pa.Table) -> None:
         self._connection().register("given", table)

@@ -112,7 +112,7 @@ class Model:
         elif is_shared and not self.queries[name].is_view:
             self.engine.keep(name, self._filled(self.queries[name].sql))
         else:
-            self.engine.define(name, self._filled(self.queries[name].sql), keep=False)
+            self.engine.view(name, self._filled(self.queries[name].sql))
         if name == "descent":
             self._refuse_too_deep()
         self.built.add(name)

@@ -25,4 +25,4 @@ def keep_narrow(engine: Engine, name: str, sql: str, absent: Container[str]) -> 
     kept = f"COLUMNS(lambda c: c NOT IN {literal(nulls + _UNREAD.get(name, []))})"
     engine.keep(f"narrow_{name}", f"SELECT {kept} FROM ({sql})")
     added = ", ".join(f"NULL::{COLUMNS[column].type} AS {column}" for column in nulls)
-    engine.define(name, f"SELECT *, {added} FROM narrow_{name}", keep=False)
+    engine.view(name, f"SELECT *, {added} FROM narrow_{name}")

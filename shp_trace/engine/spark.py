@@ -68,6 +68,9 @@ class SparkEngine:
     def keep(self, name: str, sql: str) -> None:
         self.define(name, sql, keep=True)
 
+    def view(self, name: str, sql: str) -> None:
+        self.define(name, sql, keep=False)
+
     def put(self, name: str, table: pa.Table) -> None:
         # As Arrow, so that executors need no Python.
         with _worded():
