@@ -11,7 +11,7 @@ from shp_trace.readers.protocol import Part, Source
 from shp_trace.readers.registry import WHOLE
 
 _PIECE_BYTES = 8 * 2**20
-# What readers put off is done after so much: it still lies in the processor's cache.
+# What readers put off is done after so much input, while that is still in the processor's cache.
 _ROUND_BYTES = 2**19
 
 Piece = list[list[Source]]

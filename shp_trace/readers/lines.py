@@ -190,7 +190,8 @@ def blocks_of(source: Source, out: Sink, *, may_skip: bool = True) -> Iterator[t
 def records_of(source: Source, decode: LineDecoder[Record], out: Sink) -> Records[Record]:
     """Give each line of another program's log, with its number and its record.
 
-    A line keeps its line feed, since cutting that off would copy the whole log once more.
+    A line keeps its line feed, since cutting that off would copy the whole log once more. A small
+    file is decoded now, unless hashes are wanted.
     """
     if not out.wants("hashes") and (whole := _small_file(source.path, source.stored)):
         source.seen(whole)

@@ -92,6 +92,20 @@ def test_workers_read_transcripts_as_one_process_does(tmp_path, opened, monkeypa
         assert shared.rows(f"FROM {table} ORDER BY ALL") == alone.rows(f"FROM {table} ORDER BY ALL")
 
 
+@pytest.mark.parametrize("hashes", [False, True])
+def test_what_a_reader_puts_off_is_done_whenever_a_round_ends(tmp_path, monkeypatch, hashes):
+    def events_at(round_bytes):
+        monkeypatch.setattr(pieces, "_ROUND_BYTES", round_bytes)
+        with ExitStack() as stack:
+            model, _ = open_model([str(tmp_path)], Scope(), Prices(), Reading(hashes=hashes), stack)
+            return model.rows("FROM all_events ORDER BY ALL")
+
+    Transcripts(1).write(tmp_path, 3 * 10**6)
+    at_once = events_at(2**40)
+    assert len({event["trace_id"] for event in at_once if event["type"] == "usage"}) > 1
+    assert events_at(1) == at_once
+
+
 def test_workers_read_traces_as_one_process_does(tmp_path, opened, monkeypatch):
     odd = CHAT | {"gen_ai.usage.odd": 1}
     trees = [span(agent("a") | USAGE, span(odd)) for _ in range(1200)]

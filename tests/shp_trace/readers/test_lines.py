@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from shp_trace.engine.sink import ArrowSink
 from shp_trace.readers.decoding import LineDecoder
-from shp_trace.readers.lines import BOM, numbered_lines, records_of
+from shp_trace.readers.lines import BOM, numbered_lines, records_by_source, records_of
 from shp_trace.readers.protocol import Place, Source
 
 
@@ -56,3 +56,14 @@ def test_a_pipe_loses_no_byte_to_the_shorter_way():
     os.close(into)
     with os.fdopen(out, "rb"):
         assert list(numbered_lines(f"/dev/fd/{out}")) == [(1, b"one"), (2, b"two")]
+
+
+@pytest.mark.parametrize(("lines", "ahead"), [(2, True), (80_000, False)])
+def test_only_a_small_group_is_read_ahead(tmp_path, lines, ahead):
+    path = tmp_path / "log"
+    stored = path.write_bytes(b'{"n":1}\n' * lines)
+    group = [Source(str(path), "log", "any", stored=stored) for _ in range(2)]
+    sink = ArrowSink(frozenset(), lambda kind, batch: None)
+    files = records_by_source(group, LineDecoder(Record, "a record"), sink)
+    assert [source.size for source in group] == [stored * ahead] * 2
+    assert [sum(record.n for _, _, record in records) for _, records in files] == [lines] * 2
