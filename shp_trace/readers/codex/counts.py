@@ -52,17 +52,23 @@ class Counts:
         self._unmarked: list[Counted] = []
         self._latest: Counted | None = None
         self._previous: Total | None = None
+        self._recorded: tuple[int, int] | None = None
+        """The running total on the latest record."""
         self._reached: set[tuple[int, int]] = set()
         self._marks: Counter[str] = Counter()
         self._since_restart: set[Total] = set()
 
     def record(self, said: Payload, place: Place, turn: str | None) -> Counted | None:
         call = Counted(place, _reading(said.usage or {}), said.turn_id or turn, said.response_id)
-        self.has_records, latest, self._latest = True, self._latest, None
-        if latest and (latest.size, latest.turn) == (call.size, call.turn):
+        total, latest, self._latest = said.thread_token_usage, self._latest, None
+        self._recorded = _size(total) if total else None
+        # Once there are records, a like one may be the next call's, unless its total is the same.
+        may_repeat = not self.has_records or self._recorded == _size(self._previous or Total())
+        self.has_records = True
+        if latest and may_repeat and latest.size == call.size and latest.turn in (None, call.turn):
             latest.response_id = said.response_id  # Its running total came first.
             return None
-        if total := said.thread_token_usage:
+        if total:
             self._follow(total, call.size)
         self._unmarked.append(call)
         return call
@@ -75,8 +81,7 @@ class Counts:
         last = info.last_token_usage
         if last is None and total is not None:
             last = _growth(previous, total)
-        if self._unmarked and last:
-            self._mirror(last, total)
+        if self._unmarked and last and self._mirrors(last, total):
             return None
         call = Counted(place, _reading(last or {}), turn)
         # After a compaction or an overflow, the total alone is set, to the size of the context.
@@ -91,20 +96,29 @@ class Counts:
                 call.turn = None  # It may be the last call of the thread that this one came from.
             self._follow(total, call.size)
             call.mark = self._mark(total)
-        self._latest = None if self.has_records else call
+        self._latest = call
         return call
 
-    def _mirror(self, last: dict[str, Any], total: Total | None) -> None:
-        """Take a running total that repeats a record. A compaction's record has none."""
+    def _mirrors(self, last: dict[str, Any], total: Total | None) -> bool:
+        """Take a running total, if it repeats a record. A compaction's record has none."""
         size = last.get("input_tokens") or 0, last.get("output_tokens") or 0
-        if total is not None and any(size):
-            call = next((each for each in self._unmarked if each.size == size), self._unmarked[-1])
-            call.mark = self._mark(total)
-            self._reached.add(_size(total))
-        self._unmarked = []
+        records, self._unmarked = self._unmarked, []
+        if total is None or not any(size):
+            return True
+        call = next((each for each in records if each.size == size), None)
+        if call is None:
+            given = parsed(last, _Usage)
+            size = given.input_tokens or 0, given.output_tokens or 0
+            if _before(total, size) == self._recorded:
+                return False  # It goes on from that record, so it is the next call's.
+            if _size(total) not in self._reached:
+                self._follow(total, size)
+        (call or records[-1]).mark = self._mark(total)
+        self._reached.add(_size(total))
+        return True
 
     def _follow(self, total: Total, size: tuple[int, int]) -> None:
-        before = total.input_tokens - size[0], total.output_tokens - size[1]
+        before = _before(total, size)
         if before not in self._reached and before[0] > 0:
             is_first = not self._reached
             self.has_gap = self.has_gap or not (is_first and self.may_inherit)
@@ -120,6 +134,10 @@ class Counts:
 
 def _size(total: Total) -> tuple[int, int]:
     return total.input_tokens, total.output_tokens
+
+
+def _before(total: Total, size: tuple[int, int]) -> tuple[int, int]:
+    return total.input_tokens - size[0], total.output_tokens - size[1]
 
 
 def _growth(previous: Total | None, total: Total) -> dict[str, Any]:

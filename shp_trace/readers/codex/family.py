@@ -190,7 +190,7 @@ def _agent(files: list[Rollout], has_calls: bool, heard_ns: int) -> Agent:
         agent.doubt = CUT_SHORT
     elif any(file.compacted_unseen for file in files):
         agent.doubt = _COMPACTED
-    elif not has_calls and any(file.worked for file in files):
+    elif any(file.has_uncounted_work or (file.worked and not has_calls) for file in files):
         agent.doubt = _NO_USAGE
     elif not has_calls and agent.child and agent.end:
         agent.cost_usd = 0

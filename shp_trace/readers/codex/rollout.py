@@ -52,6 +52,8 @@ class Rollout:
         self.prompt: str | None = None
         self.model: str | None = None
         self.worked = self.compacted_unseen = False
+        self._has_uncounted_turn = self._turn_reported = self._turn_worked = False
+        self._calls_before = 0
         self._has_header = self._in_replayed_turn = self._in_own_turn = False
         self._turn: str | None = None
         self._tier: str | None = None
@@ -76,6 +78,12 @@ class Rollout:
                 timeless = self.first.time_ns is None
         if number:
             self.last = self._place()
+
+    @property
+    def has_uncounted_work(self) -> bool:
+        """A turn's work got no count, or the provider's own tool was used after the last one."""
+        billed = self._billed
+        return self._has_uncounted_turn or bool(billed.web_searches or billed.also_billed)
 
     @property
     def _inherited(self) -> bool:
@@ -151,6 +159,7 @@ class Rollout:
         self._begin(said.turn_id)
         if not self._inherited:
             self.outcome = "unfinished"
+        self._calls_before, self._turn_worked, self._turn_reported = len(self.calls), False, False
 
     def on_end(self, said: Payload) -> None:
         if self._inherited:
@@ -161,8 +170,12 @@ class Rollout:
             self.failures.append(Failure(self._place(), self._turn, self.model, error))
         ending = "cancelled" if said.type == "turn_aborted" else "completed"
         self.outcome = "failed" if error else ending
+        # A review's answer is logged in a turn that made no call, so work alone proves nothing.
+        if self._turn_worked and (self._turn_reported or ending == "cancelled"):
+            self._has_uncounted_turn |= len(self.calls) == self._calls_before
 
     def on_usage(self, said: Payload) -> None:
+        self._turn_reported = True
         try:
             if said.type is None:
                 call = self.counts.record(said, self._place(), self._turn)
@@ -193,7 +206,7 @@ class Rollout:
 
     def on_message(self, said: Payload) -> None:
         if said.role == "assistant" and not self._inherited:
-            self.worked = True
+            self.worked = self._turn_worked = True
 
     def on_prompt(self, said: Payload) -> None:
         if self.prompt is None and not self._inherited:
@@ -212,7 +225,7 @@ class Rollout:
     def on_tool_call(self, said: Payload) -> None:
         if self._inherited:
             return
-        self.worked = True
+        self.worked = self._turn_worked = True
         if said.name == "spawn_agent":
             self._spawning.add(said.call_id)
         if self.tools:

@@ -58,6 +58,53 @@ def test_a_total_that_leaps_shows_that_lines_are_missing(tmp_path, read, records
     assert read(thread.call(100, 10).write(tmp_path)).total == (2, 200, 20, "at_least")
 
 
+def test_a_count_that_goes_on_from_a_record_is_the_next_call(tmp_path, read):
+    thread = Rollout(records=True).turn().call(100, 10).call(500, 50).call(700, 70)
+    del thread.lines[-5:-3]  # The first call's count, and the second's record.
+    assert read(thread.write(tmp_path)).total == (3, 1300, 130, "exact")
+
+
+@pytest.mark.parametrize("lost", [None, *range(8)])
+@pytest.mark.parametrize("count_first", [False, True])
+def test_either_line_of_a_call_is_enough_in_either_order(tmp_path, read, count_first, lost):
+    thread = Rollout(records=True).turn()
+    for n in range(1, 5):
+        thread.call(100 * n, n)
+        if count_first:
+            thread.lines[-2:] = reversed(thread.lines[-2:])
+    if lost is not None:
+        del thread.lines[lost - 8]
+    assert read(thread.write(tmp_path)).total == (4, 1000, 10, "exact")
+
+
+def test_a_count_that_leaps_past_a_record_shows_that_lines_are_missing(tmp_path, read):
+    thread = Rollout(records=True).turn().call(100, 10).call(500, 50).call(700, 70)
+    del thread.lines[-5:-1]
+    assert read(thread.write(tmp_path)).total == (1, 100, 10, "at_least")
+
+
+@pytest.mark.parametrize(
+    ("events", "certainty"),
+    [
+        (["token_count", "task_complete"], "at_least"),
+        (["turn_aborted"], "at_least"),
+        (["task_complete"], "exact"),  # As after a review, whose calls are a child's.
+        ([], "exact"),
+    ],
+)
+def test_a_later_turn_that_worked_and_got_no_count(tmp_path, read, events, certainty):
+    thread = Rollout().turn().call(100, 10).end().turn()
+    thread.add("response_item", type="message", role="assistant")
+    for type in events:
+        thread.event(type)
+    assert read(thread.write(tmp_path)).total == (1, 100, 10, certainty)
+
+
+def test_a_search_after_the_last_count_is_not_lost_in_silence(tmp_path, read):
+    thread = Rollout().turn().call(100, 10).add("response_item", type="web_search_call")
+    assert read(thread.event("turn_aborted").write(tmp_path)).total == (1, 100, 10, "at_least")
+
+
 @both_kinds
 @pytest.mark.parametrize("has_parent", [True, False])
 def test_what_forks_replay_counts_once(tmp_path, read, records, has_parent):
