@@ -13,7 +13,8 @@ from shp_trace.readers.registry import READERS
 Found = tuple[str, Claim] | None
 
 _HEAD_BYTES = 8192
-_MOST_LINES, _MOST_BYTES = 200, 16 * 2**20
+_MOST_LINES, _MOST_BYTES = 2000, 16 * 2**20
+_ZEROED = bytes(4)  # A crash may leave zeros where a block of a file was never written.
 _OPEN_LINE = re.compile(rb"[^\n]*[^}\s][ \t\r]*\n")
 
 
@@ -25,7 +26,8 @@ def recognise(path: str, name: str, size: int) -> Found:
         first = head[: head.find(b"\n") + 1]
         if first.startswith(b'{"') and CR not in first and (found := _claimed(first, path)):
             return found
-        if head[:2] in (b"\xff\xfe", b"\xfe\xff") or b"\0\0" in (head[0:4:2], head[1:4:2]):
+        is_wide = head[:2] in (b"\xff\xfe", b"\xfe\xff") or b"\0\0" in (head[0:4:2], head[1:4:2])
+        if is_wide and not head.startswith(_ZEROED):
             _refuse_wide_text(head, path, name)
         found = None if head.startswith(b"{") else _binary(head, path)
         return found or _by_lines(path, name, head)
@@ -57,7 +59,8 @@ def _by_lines(path: str, name: str, head: bytes) -> Found:
     opens = text.startswith((b"{", b"["))
     # A file that was cut at its head may begin in the middle of a long line.
     within_a_line = len(head) == _HEAD_BYTES and b"\n" not in text
-    if not (opens or b"\n{" in text or (within_a_line and not NOT_TEXT.search(text))):
+    within_a_line = within_a_line and (text.startswith(_ZEROED) or not NOT_TEXT.search(text))
+    if not (opens or b"\n{" in text or within_a_line):
         return None
     for line in islice(_first_lines(path, head), _MOST_LINES):
         line = line.removeprefix(BOM).lstrip()

@@ -7,6 +7,7 @@ from itertools import chain
 
 from msgspec import Struct
 
+from shp_trace.readers.claude_code.compactions import is_compaction
 from shp_trace.readers.claude_code.denials import STOPS
 from shp_trace.readers.claude_code.lines import MAIN, Link, Spot, link_in
 from shp_trace.readers.claude_code.session import SPAWNS, Outcome, Session, Use
@@ -67,7 +68,7 @@ def children_of(session: Session) -> Iterator[Child]:
         if key not in spawn_of:
             sidecar = sidecars[key]
             parent = sidecar.parent_agent_id or workflow_of.get(key, MAIN)
-            name = sidecar.agent_type or ("compaction" if key.startswith("acompact") else None)
+            name = sidecar.agent_type or ("compaction" if is_compaction(key) else None)
             child = Child(key, parent, thread.first, name, sidecar.description, thread.prompt)
             child.end, child.has_file = thread.last, True
             yield child

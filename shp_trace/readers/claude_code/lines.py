@@ -52,6 +52,7 @@ class Line(Struct, rename="camel", gc=False):
     message: Message | str | None = None
     request_id: str | None = None
     type: str | None = None
+    subtype: Any = None
     uuid: str | None = None
     timestamp: Any = None
     cwd: str | None = None

@@ -3,6 +3,7 @@
 import json
 
 from shp_trace.readers.claude_code.children import Child, children_of
+from shp_trace.readers.claude_code.compactions import compaction_doubts
 from shp_trace.readers.claude_code.denials import STOPS
 from shp_trace.readers.claude_code.grants import grants_by_thread
 from shp_trace.readers.claude_code.lines import MAIN
@@ -16,11 +17,12 @@ def tell(session: Session, out: Sink) -> None:
     out.conversation(session.id, ended_ns, session.forked)
     calls = list(session.replies.calls(out))
     doubt = reconcile(session.costs, calls) if session.costs else None
+    compacted = compaction_doubts(session, calls)
     described = out.wants("descriptions")
     grants = grants_by_thread(session) if described else {}
     if main := session.threads.get(MAIN):
         top = Agent(MAIN, name="claude-code", end=main.last, project=main.cwd, prompt=main.prompt)
-        top.title, top.doubt = session.title if described else None, doubt
+        top.title, top.doubt = session.title if described else None, doubt or compacted.get(MAIN)
         top.folder, top.grants = main.cwd, grants.get(MAIN)
         out.agent(main.first, top)
     children = list(children_of(session))
@@ -28,6 +30,7 @@ def tell(session: Session, out: Sink) -> None:
     for child in children:
         agent, thread = _agent(child, child.key in idle), session.threads.get(child.key)
         agent.folder, agent.grants = thread.cwd if thread else None, grants.get(child.key)
+        agent.doubt = compacted.get(child.key)
         out.agent(child.start, agent)
     for place, call in (*calls, *session.replies.refusals()):
         out.call(place, call)

@@ -15,7 +15,7 @@ from shp_trace.readers.protocol import Sink
 
 SPAWNS = ("Task", "Agent", "Workflow")
 TITLES = frozenset(("custom-title", "ai-title", "summary"))
-NOTES = TITLES | {"progress", "queue-operation"}
+NOTES = TITLES | {"progress", "queue-operation", "system"}
 _NOTIFICATION = re.compile(
     r"<task-notification>([^<]*(?:<(?!/task-notification>|summary>)[^<]*)*+)"
 )
@@ -66,6 +66,7 @@ class Session:
         self.results: dict[str, Outcome] = {}
         self.notices: dict[str, Outcome] = {}
         self.spawned_by: dict[str, str] = {}
+        self.compactions: dict[str, Spot] = {}
         self._keep_text, self._all_tools = out.wants("content"), out.wants("tools")
         self._accesses = out.wants("accesses")
         self._keys: dict[tuple[str, str], str] = {}
@@ -121,6 +122,11 @@ class Session:
             # It embeds a copy of the child's message, which must not be counted.
             if child := link_in(line.data).agent_id:
                 self.spawned_by[child] = line.parent_tool_use_id
+        elif line.type == "system" and line.subtype == "compact_boundary":
+            # A copy keeps its id and its time.
+            key = f"{line.uuid} {place.time_ns}"
+            if key not in self.compactions or place.rank < self.compactions[key].rank:
+                self.compactions[key] = place
         elif line.type == "queue-operation":
             self._add_raw_notices(line.content, place)
         elif line.type in ("custom-title", "ai-title"):

@@ -257,3 +257,53 @@ def test_a_step_that_only_a_reply_s_last_line_names_is_billed(load):
     step = {"type": "compaction", "input_tokens": 1000, "output_tokens": 100}
     main = Thread().says("m1", stop=None).says("m1", iterations=[step])
     assert total(load(main)) == (2 * CALL, "exact")
+
+
+def compacts(thread):
+    return thread.add("system", subtype="compact_boundary")
+
+
+@pytest.mark.parametrize(("logged", "certainty"), [(0, "at_least"), (1, "at_least"), (2, "exact")])
+def test_each_compaction_needs_a_call_on_record(load, logged, certainty):
+    main = compacts(compacts(Thread().says("m1")).says("m2"))
+    main.lines.append(main.lines[-1])  # A copy is no third compaction.
+    calls = [Thread(f"acompact-{n}").says(f"c{n}") for n in range(logged)]
+    assert total(load(main, *calls)) == ((2 + logged) * CALL, certainty)
+
+
+def test_a_child_bears_the_doubt_of_its_own_compaction(load):
+    main = Thread().says("m1", spawn("t1", "Plan")).gets("t1", toolUseResult={"agentId": "a1"})
+    analysis = load(main, compacts(Thread("a1").says("m2")))
+    rows = analysis.sql("SELECT agent, doubt FROM charges WHERE doubt IS NOT NULL").to_pylist()
+    assert rows == [{"agent": "Plan", "doubt": "no_usage"}]
+
+
+def test_a_stated_cost_vouches_only_for_the_compactions_before_it(load):
+    main = states(compacts(Thread().says("m1", model=LISTED)), 0.0045, 1, LISTED)
+    assert total(load(main)) == (Decimal("0.0045"), "exact")
+    assert total(load(compacts(main))) == (Decimal("0.0045"), "at_least")
+
+
+def test_other_system_lines_cast_no_doubt(load):
+    main = Thread().says("m1").add("system", subtype="microcompact_boundary")
+    assert total(load(main)) == (CALL, "exact")
+
+
+def test_the_compaction_in_a_real_transcript_has_no_call_on_record(samples):
+    with shp_trace.load(samples / "claude-code/projects/2-12_context-compaction") as analysis:
+        assert total(analysis, "calls") == (Decimal("0.0979278"), "at_least", 2)
+
+
+@pytest.mark.parametrize(
+    ("start", "certainty"),
+    [
+        (b'{"type":"summary","summary":"Earlier work","leafUuid":"u0"}\n' * 1999, "exact"),
+        (bytes(100), "at_least"),
+        (bytes(9000) + b"\n", "at_least"),
+    ],
+    ids=["summaries", "a few zeros", "a block of zeros"],
+)
+def test_an_unusual_start_does_not_hide_a_transcript(load, tmp_path, start, certainty):
+    path = Thread(session=OTHER).says("m2").write(tmp_path / "logs")
+    path.write_bytes(start + path.read_bytes())
+    assert total(load(Thread().says("m1"))) == (2 * CALL, certainty)
