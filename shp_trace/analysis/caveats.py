@@ -9,6 +9,10 @@ from shp_trace.engine.model import Model
 
 _MOST_MODELS = _MOST_DOUBTS = 5
 _LEADS = {"at_most": "May be high", "estimate": "An estimate", "exact": "Note"}
+# In a stream or a trace, a parent may be code that calls no model and is never recorded.
+_ORPHANS = """
+    SELECT count(*) AS n FROM lineage a JOIN formats f ON a.format = f.format
+    WHERE a.parent_missing AND a.kind = 'dispatch' AND NOT f.chained AND NOT f.scattered"""
 
 
 def left_out(model: Model, totals: Mapping[str, Any]) -> list[str]:
@@ -38,6 +42,11 @@ def left_out(model: Model, totals: Mapping[str, Any]) -> list[str]:
             f"Shared by tokens: {counted(totals['shared_calls'], 'call')} with no price took part "
             "of a cost that the log states for many. That cost is exact, and its split is an "
             "estimate. Give the rates with --prices FILE to price each call."
+        )
+    if count := model.rows(_ORPHANS)[0]["n"]:
+        sentences.append(
+            f"Left out: whatever was spent above {counted(count, 'agent')} whose parent is not in "
+            "the input. `tree` shows which: add the parent's file."
         )
     skipped = model.rows("SELECT count(*) AS n FROM problems WHERE skipped")[0]["n"]
     sentences += _doubts(model, lines_counted=skipped > 0)

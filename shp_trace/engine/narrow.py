@@ -10,7 +10,7 @@ from shp_trace.engine.text import literal
 _COPIED = {"runs": "tree_id parent_run_id unknown_usd depth iterations".split()}
 # These are left out, rather than null, so that a question which needs one fails.
 _UNREAD = {
-    "all_lineage": "parent_id parent_span_id run_id depth parent_missing final_id".split(),
+    "all_lineage": "parent_id parent_span_id run_id depth final_id".split(),
     "all_charges": """span_id agent_id response_id price_source line list_usd excess_usd
         reasoning_tokens input_audio_tokens cache_audio_read_tokens output_audio_tokens
         input_image_tokens cache_image_read_tokens output_image_tokens web_searches file_searches

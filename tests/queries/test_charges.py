@@ -79,6 +79,13 @@ def test_a_run_id_that_is_used_twice_names_the_first_run(ask, stream, saved):
     assert [(row["agent"], row["calls"]) for row in rows if row["calls"]] == [("first", 1)]
 
 
+def test_a_child_of_unrecorded_code_needs_no_note_beside_its_total(ask, run, stream, saved):
+    stream.tree().child().call()
+    del stream.records[:1]
+    assert [row["parent_missing"] for row in ask("tree", *saved())] == [True]
+    assert "parent" not in run("spend", *saved(), "--format", "json").stderr
+
+
 def test_calls_whose_agent_is_missing_still_count_in_the_tree(ask, stream, saved):
     stream.tree().child().call().call()
     del stream.records[:2]

@@ -234,6 +234,16 @@ def test_a_child_that_completed_and_whose_log_stops_short_is_a_lower_bound(
     assert read(tmp_path).total == (3, 1500, 60, "exact")
 
 
+@pytest.mark.parametrize("question", ["summary", "spend"])
+def test_a_total_says_that_a_parent_is_not_in_it(tmp_path, run, prices, question):
+    top = Rollout().turn().call(1000, 10)
+    (child := Rollout(1, parent=top).turn().call(200, 20).end()).write(tmp_path)
+    words = question, tmp_path, "--prices", prices, "--format", "json"
+    assert "above 1 agent whose parent is not in the input" in run(*words).stderr
+    top.spawn(child).write(tmp_path)
+    assert "parent" not in run(*words).stderr
+
+
 def test_a_parent_whose_log_stops_before_it_spawned_a_child_is_a_lower_bound(tmp_path, read):
     top = Rollout().turn().call(1000, 10)
     write(tmp_path, top, child := Rollout(1, parent=top).turn().call(200, 20).end())
