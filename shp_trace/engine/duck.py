@@ -18,6 +18,7 @@ from shp_trace.engine import catalog
 from shp_trace.engine.lanes import InTurn, Lanes
 from shp_trace.engine.text import literal
 
+IS_DUCKDB_1 = duckdb.__version__.startswith("1.")
 _SIZE = re.compile(r"(\d+(?:\.\d+)?)\s*([KMGT])i?B", re.IGNORECASE)
 _BYTES_PER_THREAD = 250 * 10**6  # What a thread is working on cannot be spilled.
 _BYTES_PER_EVENT = 2000
@@ -30,7 +31,7 @@ _MOST_WAITING = 12  # Jobs that wait for another, or for a lane.
 # DuckDB takes filtered records for a fraction of their number, and may then hash them whole.
 _HINT = "/* hash the right side */"
 # A view is bound whenever it is read, and need not be when it is made. See duckdb/duckdb#22199.
-_UNBOUND = "" if duckdb.__version__.startswith("1.") else "WITH (DEFER_BINDING)"
+_UNBOUND = "" if IS_DUCKDB_1 else "WITH (DEFER_BINDING)"
 
 
 class Engine(Protocol):

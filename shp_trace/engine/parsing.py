@@ -15,6 +15,7 @@ import re2
 from shp_trace.core import schema
 from shp_trace.core.redaction import SECRET_HINT
 from shp_trace.engine.batches import POSITION_BITS
+from shp_trace.engine.duck import IS_DUCKDB_1
 from shp_trace.engine.text import fill, identifier, literal
 from shp_trace.engine.titles import as_title_sql
 from shp_trace.readers.decoding import BadLine, parse_line
@@ -50,7 +51,7 @@ _ESCAPED_LETTER = r"\\u00(?:[4-7]|31)"
 # A cast to TIMESTAMP_NS drops the offset, and DuckDB 1 has no type that keeps both.
 _TIME_NS = (
     'epoch_ns(try_cast("timestamp" AS TIMESTAMPTZ_NS))'
-    if not duckdb.__version__.startswith("1.")
+    if not IS_DUCKDB_1
     else 'try(epoch_ns(try_cast("timestamp" AS TIMESTAMPTZ)) '
     '+ epoch_ns(try_cast("timestamp" AS TIMESTAMP_NS)) % 1000)'
 )

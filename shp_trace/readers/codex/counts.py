@@ -107,7 +107,7 @@ class Counts:
             return True
         call = next((each for each in records if each.size == size), None)
         if call is None:
-            given = parsed(last, _Usage)
+            given = parsed(last, _Usage)  # Checked only now, since only now are they subtracted.
             size = given.input_tokens or 0, given.output_tokens or 0
             if _before(total, size) == self._recorded:
                 return False  # It goes on from that record, so it is the next call's.
