@@ -35,6 +35,8 @@ class Counted(Struct, gc=False):
     """The running total that it brought about, which a replay keeps."""
     model: str | None = None
     inherited: bool = False
+    review_ns: int | None = None
+    """When the review began, if the count was passed on from one."""
     size: tuple[int, int] = (0, 0)
 
     def __post_init__(self) -> None:
@@ -57,6 +59,17 @@ class Counts:
         self._reached: set[tuple[int, int]] = set()
         self._marks: Counter[str] = Counter()
         self._since_restart: set[Total] = set()
+        self._resting: set[Total | None] = set()
+
+    def rest(self) -> None:
+        """Another thread's totals may follow, after which the latest of these is repeated."""
+        self._resting.add(self._previous)
+
+    def is_repeat(self, info: Info) -> bool:
+        total = info.total_token_usage
+        if total is None:
+            return info.last_token_usage is None
+        return total == self._previous or (bool(self._resting) and total in self._resting)
 
     def record(self, said: Payload, place: Place, turn: str | None) -> Counted | None:
         call = Counted(place, _reading(said.usage or {}), said.turn_id or turn, said.response_id)
@@ -74,10 +87,9 @@ class Counts:
         return call
 
     def running_total(self, info: Info, place: Place, turn: str | None) -> Counted | None:
+        """Take one that is no repeat."""
         total, previous = info.total_token_usage, self._previous
         self._previous = total or previous
-        if total is not None and total == previous:
-            return None
         last = info.last_token_usage
         if last is None and total is not None:
             last = _growth(previous, total)

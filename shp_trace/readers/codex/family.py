@@ -26,6 +26,23 @@ _NO_USAGE = Doubt(
     "at_least",
     "Codex worked, and logged no tokens for it. Its provider has to report usage.",
 )
+_BROKEN_OFF = Doubt(
+    "no_usage",
+    "at_least",
+    "A Codex call was interrupted, or is still running, and has no tokens on record. "
+    "The provider's bill has them.",
+)
+_NO_REVIEW = Doubt(
+    "no_usage",
+    "at_least",
+    "Codex ran a review, whose rollout is not in the input or does not name its parent. "
+    "With the whole `sessions` folder, its cost is in the total.",
+)
+_REVIEW_MODEL = Doubt(
+    "replayed_model",
+    "estimate",
+    "A Codex review's calls were passed on without their model. Add the review's own rollout.",
+)
 _COMPACTED = Doubt(
     "no_usage",
     "at_least",
@@ -39,6 +56,7 @@ _REPLAYED_MODEL = Doubt(
 )
 _STATUS = re.compile(r"status:? (\d{3})\b")
 _REFUSALS = re.compile("limit|exceeded|unauthorized|bad_request|overloaded|policy")
+_REVIEW, _MINUTE_NS = "review", 60 * 10**9
 _UNIQUE_ID_CHARS = 24  # Early versions number their turns, and some servers their responses.
 
 
@@ -71,9 +89,20 @@ class Family:
             top = self._threads.get(root, files)[0]
             out.conversation(root, top.first.time_ns or 0, bool(top.header.forked_from))
             has_calls = [self._tell_calls(file, out) for file in files]
-            out.agent(files[0].first, _agent(files, any(has_calls), self._heard_ns.get(id, 0)))
+            agent = _agent(files, any(has_calls), self._heard_ns.get(id, 0))
+            if not agent.doubt and self._lacks_review(id):
+                agent.doubt = _NO_REVIEW
+            out.agent(files[0].first, agent)
             for file in files:
                 self._tell_rest(file, out)
+
+    def _lacks_review(self, id: str) -> bool:
+        files = self._threads[id]
+        if not (begun := {at for file in files for at in file.reviews}):
+            return False
+        begun -= {call.review_ns for file in files for call in file.calls}
+        headers = (each[0].header for each in self._threads.values())
+        return len(begun) > sum(h.parent == id and h.name == _REVIEW for h in headers)
 
     def _climb(self, id: str, step: Callable[[Rollout], str | None]) -> Iterator[str]:
         seen = {id}
@@ -102,6 +131,9 @@ class Family:
             call.usage.provider = host
             if not counted.model and file.model:
                 call.model, call.doubts = file.model, [_REPLAYED_MODEL]
+            if counted.review_ns:
+                call.secondary, call.doubts = True, [_REVIEW_MODEL]
+            call.request_id = _review_id(counted, file) or call.request_id
             for each in calls_of(call, counted.reading):
                 out.call(counted.place, each)
         return any(not each.inherited for each in file.calls)
@@ -161,6 +193,16 @@ class Family:
                 out.tool(place, use)
 
 
+def _review_id(call: Counted, file: Rollout) -> str | None:
+    """Some versions count a review in its parent's rollout too, and neither names the other."""
+    is_lone_review = file.header.name == _REVIEW and not file.header.parent
+    began_ns = file.first.time_ns if is_lone_review else call.review_ns
+    if not (began_ns and call.mark):
+        return None
+    total = call.mark.split(":")[:3]
+    return ":".join(["codex", _REVIEW, str(began_ns // _MINUTE_NS), *total])
+
+
 def _forked_from(rollout: Rollout) -> str | None:
     return rollout.header.forked_from or next(iter(rollout.ancestors), None)
 
@@ -190,8 +232,10 @@ def _agent(files: list[Rollout], has_calls: bool, heard_ns: int) -> Agent:
         agent.doubt = CUT_SHORT
     elif any(file.compacted_unseen for file in files):
         agent.doubt = _COMPACTED
-    elif any(file.has_uncounted_work or (file.worked and not has_calls) for file in files):
+    elif any(file.has_uncounted_work or (file.work.is_seen and not has_calls) for file in files):
         agent.doubt = _NO_USAGE
+    elif any(file.work.has_broken_call for file in files):
+        agent.doubt = _BROKEN_OFF
     elif not has_calls and agent.child and agent.end:
         agent.cost_usd = 0
     return agent

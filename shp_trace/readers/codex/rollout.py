@@ -10,6 +10,7 @@ from shp_trace.readers.codex.counts import Counted, Counts
 from shp_trace.readers.codex.header import Header, header_in, task_of
 from shp_trace.readers.codex.lines import Info, Payload, decode_line
 from shp_trace.readers.codex.tools import Tools
+from shp_trace.readers.codex.work import Work
 from shp_trace.readers.decoding import NO_TIME, text_at, time_ns, value_at, value_of
 from shp_trace.readers.lines import BOM, records_of
 from shp_trace.readers.protocol import Place, Sink, Source
@@ -51,9 +52,10 @@ class Rollout:
         self.title: str | None = None
         self.prompt: str | None = None
         self.model: str | None = None
-        self.worked = self.compacted_unseen = False
-        self._has_uncounted_turn = self._turn_reported = self._turn_worked = False
-        self._calls_before = 0
+        self.work = Work()
+        self.reviews: list[int] = []
+        """When it began each review. A thread of its own does that, with its own rollout."""
+        self.compacted_unseen = self._reviewing = self._reviewed = False
         self._has_header = self._in_replayed_turn = self._in_own_turn = False
         self._turn: str | None = None
         self._tier: str | None = None
@@ -83,7 +85,7 @@ class Rollout:
     def has_uncounted_work(self) -> bool:
         """A turn's work got no count, or the provider's own tool was used after the last one."""
         billed = self._billed
-        return self._has_uncounted_turn or bool(billed.web_searches or billed.also_billed)
+        return self.work.has_uncounted_turn or bool(billed.web_searches or billed.also_billed)
 
     @property
     def _inherited(self) -> bool:
@@ -123,6 +125,7 @@ class Rollout:
 
     def on_context(self, said: Payload) -> None:
         self._begin(said.turn_id or self._turn)
+        self._reviewing = False  # A crash may have cut one off.
         self.model = text_at(said.model) or self.model
         if b'"service_tier"' in self._text:
             self._set_tier(self._payload())
@@ -159,7 +162,7 @@ class Rollout:
         self._begin(said.turn_id)
         if not self._inherited:
             self.outcome = "unfinished"
-        self._calls_before, self._turn_worked, self._turn_reported = len(self.calls), False, False
+        self.work.start_turn()
 
     def on_end(self, said: Payload) -> None:
         if self._inherited:
@@ -170,12 +173,24 @@ class Rollout:
             self.failures.append(Failure(self._place(), self._turn, self.model, error))
         ending = "cancelled" if said.type == "turn_aborted" else "completed"
         self.outcome = "failed" if error else ending
-        # A review's answer is logged in a turn that made no call, so work alone proves nothing.
-        if self._turn_worked and (self._turn_reported or ending == "cancelled"):
-            self._has_uncounted_turn |= len(self.calls) == self._calls_before
+        self.work.end_turn(cancelled=ending == "cancelled")
+
+    def on_review(self, said: Payload) -> None:
+        if not self._inherited:
+            self.reviews.append(self._place().time_ns or 0)
+            self._reviewing = True
+        self.counts.rest()
+
+    def on_review_end(self, said: Payload) -> None:
+        self._reviewing, self._reviewed = False, True
+
+    def on_count(self, said: Payload) -> None:
+        if said.info and not self.counts.is_repeat(said.info):
+            self.on_usage(said)
+        elif not (self._inherited or self._reviewing):
+            self.work.repeated_count()
 
     def on_usage(self, said: Payload) -> None:
-        self._turn_reported = True
         try:
             if said.type is None:
                 call = self.counts.record(said, self._place(), self._turn)
@@ -190,6 +205,10 @@ class Rollout:
             self._problem("bad_time", NO_TIME, skipped=False)
         call.model = text_at(said.model) or self.model
         call.inherited = self._inherited or said.thread_id not in (None, self.header.id)
+        if self._reviewing:
+            call.review_ns = self.reviews[-1]
+        elif not call.inherited:
+            self.work.count()
         usage, billed = call.reading.usage, self._billed
         usage.service_tier = self._tier
         if billed.web_searches or billed.also_billed:
@@ -205,8 +224,14 @@ class Rollout:
             self.compacted_unseen = True
 
     def on_message(self, said: Payload) -> None:
-        if said.role == "assistant" and not self._inherited:
-            self.worked = self._turn_worked = True
+        # The message that follows a review is that review's answer.
+        if said.role == "assistant" and not (self._inherited or self._reviewed):
+            self.work.message()
+        self._reviewed = False
+
+    def on_reasoning(self, said: Payload) -> None:
+        if not self._inherited:
+            self.work.answer()
 
     def on_prompt(self, said: Payload) -> None:
         if self.prompt is None and not self._inherited:
@@ -225,7 +250,7 @@ class Rollout:
     def on_tool_call(self, said: Payload) -> None:
         if self._inherited:
             return
-        self.worked = self._turn_worked = True
+        self.work.answer()
         if said.name == "spawn_agent":
             self._spawning.add(said.call_id)
         if self.tools:
@@ -241,7 +266,9 @@ class Rollout:
     def on_item(self, said: Payload) -> None:
         if (item := said.item) is None or self._inherited:
             return
-        if item.type in ("CommandExecution", "FileChange", "McpToolCall"):
+        if item.type in _REVIEWS:
+            _REVIEWS[item.type](self, said)
+        elif item.type in ("CommandExecution", "FileChange", "McpToolCall"):
             if self.tools:
                 self.tools.item(item)
         elif item.type == "SubAgentActivity" and item.kind == "started":
@@ -283,8 +310,14 @@ _LINES: dict[str | None, _Take] = {
     "token_usage_record": Rollout.on_usage,
     "compacted": Rollout.on_compaction,
 }
+_REVIEWS: dict[str | None, _Take] = {
+    **_each("entered_review_mode EnteredReviewMode", Rollout.on_review),
+    **_each("exited_review_mode ExitedReviewMode", Rollout.on_review_end),
+}
 _WITHIN: dict[str | None, _Take] = {
-    "token_count": Rollout.on_usage,
+    **_REVIEWS,
+    "token_count": Rollout.on_count,
+    "reasoning": Rollout.on_reasoning,
     "item_completed": Rollout.on_item,
     "message": Rollout.on_message,
     "user_message": Rollout.on_prompt,

@@ -88,7 +88,7 @@ def test_a_count_that_leaps_past_a_record_shows_that_lines_are_missing(tmp_path,
     [
         (["token_count", "task_complete"], "at_least"),
         (["turn_aborted"], "at_least"),
-        (["task_complete"], "exact"),  # As after a review, whose calls are a child's.
+        (["task_complete"], "at_least"),
         ([], "exact"),
     ],
 )
