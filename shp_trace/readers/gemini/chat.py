@@ -65,6 +65,9 @@ class Chat:
         """By message and call: where it was asked for, its latest state, and where that is."""
         self.has_answered = False
         """Its latest message is a reply that asks for no tool."""
+        self.is_compressed = self._is_waiting = False
+        self.given_up = 0
+        """How many requests it took back before their answer, as it does when one fails."""
         self.errors: dict[str, tuple[Place, str]] = {}
         self.turned_down: dict[str | None, tuple[Place, str]] = {}
         """The errors that answered tool calls, some of which stay `scheduled`."""
@@ -80,6 +83,8 @@ class Chat:
                 self._extend(Place(at.source_id, number, time_ns(line.start_time), at.text))
             for message in facts.messages or ([line] if line.type else ()):
                 self._add(message, Place(at.source_id, number, time_ns(message.timestamp), at.text))
+            if self._is_waiting and line.rewind != _NULL:
+                self.given_up, self._is_waiting = self.given_up + 1, False
             if not (line.type or line.session_id or line.changed) and line.patch == line.rewind:
                 out.passed_over("chat line")
 
@@ -94,11 +99,12 @@ class Chat:
         id = message.id or f"{self.header.session_id}:{message.timestamp}"
         if message.type == "user":
             self._add_input(message, at)
-            self.has_answered = False
+            self.has_answered, self._is_waiting = False, True
         elif message.type == "error":
             self.errors[id] = at, text_of(value_of(message.content))
         elif message.type == "gemini":
             known, self.has_answered = self.replies.get(id), not message.tool_calls
+            self._is_waiting = self._is_waiting and known is not None
             if known is None or (message.tokens and message.tokens != known[1].tokens):
                 self.replies[id] = at, message
             for nth, call in enumerate(message.tool_calls or ()):
@@ -112,9 +118,11 @@ class Chat:
             self._extend(end)
 
     def _add_input(self, message: Message, at: Place) -> None:
-        if self.prompt is not None and b'"error"' not in bytes(message.content):
+        raw = bytes(message.content)
+        if self.prompt is not None and b'"error"' not in raw and b"state_snapshot" not in raw:
             return
         content = value_of(message.content)
+        self.is_compressed = self.is_compressed or "<state_snapshot>" in text_of(content)
         if self.prompt is None and not (text := text_of(content)).startswith("<session_context>"):
             self.prompt = text
         for part in content if isinstance(content, list) else ():

@@ -11,7 +11,7 @@ from shp_trace.core.usage import BadUsage, Reading, Usage, gemini_usage
 from shp_trace.readers.calls import calls_of
 from shp_trace.readers.decoding import NO_TIME, text_at, value_at, value_of
 from shp_trace.readers.gemini.chat import Chat, Message, ToolCall, text_of
-from shp_trace.readers.protocol import Agent, Call, Place, Sink, ToolUse
+from shp_trace.readers.protocol import Agent, Call, Doubt, Place, Sink, ToolUse
 from shp_trace.readers.refusals import Denials, deny, refused_call
 from shp_trace.readers.totals import CUT_SHORT
 
@@ -42,6 +42,13 @@ _OUTCOMES = {
 }
 _STATUS = re.compile(r'"code\\?":\s*([45]\d\d)\b')
 _EXITED_BADLY = re.compile(r"^Exit Code: -?[1-9]", re.MULTILINE)
+_ASK_A_MODEL = ("google_web_search", "web_fetch")
+_UNLOGGED = Doubt(
+    "no_usage",
+    "at_least",
+    "Gemini CLI logs no tokens for a search, a fetch, a compression or a call that breaks off. "
+    "`shp-trace run` records every call.",
+)
 
 
 class _Spawn(NamedTuple):
@@ -63,8 +70,11 @@ def tell(id: str, chats: list[Chat], out: Sink) -> None:
         agent.project = agent.folder = folder
         if key == _MAIN and threads.keys() - spawns.keys() - {_MAIN}:
             agent.doubt = CUT_SHORT  # It has a child that it does not ask for.
+        refusal = _refusal(key, key, _response(spawns[key].call)[1]) if key in spawns else None
+        if any(_has_unlogged_call(chat, bool(refusal)) for chat in threads.get(key, ())):
+            agent.doubt, agent.cost_usd = agent.doubt or _UNLOGGED, None
         out.agent(start, agent)
-        if key in spawns and (refusal := _refusal(key, key, _response(spawns[key].call)[1])):
+        if refusal:
             out.call(spawns[key].end, refusal)
     for key, files in threads.items():
         _tell_work(key, files, folder, out)
@@ -145,6 +155,12 @@ def _agent(key: str, files: list[Chat], spawn: _Spawn | None) -> tuple[Agent, Pl
     elif files and agent.outcome and not any(chat.replies for chat in files):
         agent.cost_usd = 0
     return agent, spawn.start
+
+
+def _has_unlogged_call(chat: Chat, was_refused: bool) -> bool:
+    refusals = was_refused + sum(bool(_refusal("", "", said)) for _, said in chat.errors.values())
+    used = (call.name for _, call, _ in chat.tools.values() if call.status == "success")
+    return chat.is_compressed or chat.given_up > refusals or any(n in _ASK_A_MODEL for n in used)
 
 
 def _is_whole(child: Chat) -> bool:

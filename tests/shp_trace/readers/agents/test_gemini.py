@@ -78,3 +78,31 @@ def test_a_parent_whose_log_stops_before_it_spawned_a_child_is_a_lower_bound(tmp
     top = Chat("top").call(1, 1)
     top.write(tmp_path), Chat("child", 1, top).call(20, 2).write(tmp_path)
     assert read(tmp_path).total == (2, 21, 3, "at_least")
+
+
+def rewound(chat):
+    chat.lines.append({"$rewindTo": chat.lines[1]["id"]})
+    return chat
+
+
+@pytest.mark.parametrize(
+    ("then", "certainty"),
+    [
+        (lambda chat: chat.tool("google_web_search", {}, {"output": "Found."}), "at_least"),
+        (lambda chat: chat.tool("web_fetch", {}, {"output": "A page."}), "at_least"),
+        (lambda chat: chat.tool("web_fetch", {}, {"error": "Tool execution blocked"}), "exact"),
+        (lambda chat: chat.add("user", content=[{"text": "<state_snapshot>So far"}]), "at_least"),
+        (
+            lambda chat: chat.add("user", content=[{"functionResponse": "<state_snapshot>"}]),
+            "exact",
+        ),
+        (lambda chat: rewound(chat.add("user", content="More.")), "at_least"),
+        (
+            lambda chat: rewound(chat.add("user")).add("error", content='[API Error: "code": 429]'),
+            "exact",
+        ),
+    ],
+)
+def test_a_call_that_the_chat_shows_and_does_not_count(tmp_path, read, then, certainty):
+    path = then(Chat("top").call(100, 1)).write(tmp_path)
+    assert read(path).total[1:] == (100, 1, certainty)
