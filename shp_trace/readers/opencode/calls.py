@@ -20,6 +20,12 @@ _MORE = Doubt(
     "An OpenCode session states more tokens than its messages hold, so some were removed. "
     "Run `ingest` regularly to keep them.",
 )
+_UNDER_WAY = Doubt(
+    "no_usage",
+    "at_least",
+    "An OpenCode call was cut off, or is still running, and has no tokens on record. "
+    "The provider's bill has them.",
+)
 
 
 class _Cache(Struct, gc=False):
@@ -58,7 +64,18 @@ def doubt_of(thread: Thread, calls: list[Call]) -> Doubt | None:
     sent = session.tokens_input + session.tokens_cache_read + session.tokens_cache_write
     found_sent = sum(call.usage.input_tokens or 0 for call in calls)
     found_got = sum(call.usage.output_tokens or 0 for call in calls)
-    return _MORE if sent > found_sent or session.tokens_output > found_got else None
+    if sent > found_sent or session.tokens_output > found_got:
+        return _MORE
+    # It is not told as a call, which an archive would keep after the answer has come.
+    latest = next((t for t in reversed(thread.turns) if t.message.role == "assistant"), None)
+    return _UNDER_WAY if latest and _is_under_way(latest) else None
+
+
+def _is_under_way(turn: Turn) -> bool:
+    if turn.message.time.completed or turn.message.error:
+        return False
+    types = [part.type for _, _, part in turn.parts]
+    return types.count("step-start") > types.count("step-finish")
 
 
 def _calls(id: str, turn: Turn, place: Place, out: Sink, *, is_latest: bool) -> Iterator[Call]:

@@ -1,3 +1,4 @@
+import json
 import sqlite3
 
 import pytest
@@ -98,6 +99,25 @@ def test_a_child_that_completed_and_whose_rows_stop_short_is_a_lower_bound(
 def test_a_call_that_a_crash_cut_off_is_not_free(db, read):
     db.call(db.session("top"), 100, 1)
     db.call("top", 0, 0, {"type": "step-start"}, finish=None, time={"created": db.now + 1000})
-    assert read(db.path).total == (1, 100, 1, "exact")  # It may be under way.
+    assert read(db.path).total == (1, 100, 1, "at_least")  # It may be under way.
     db.call("top", 200, 2)
     assert read(db.path).total == (3, 300, 3, "at_least")
+
+
+def test_what_an_undo_removed_is_found_among_the_events(db, read):
+    db.call(db.session("top"), 100, 1)
+    db.call("top", 200, 2, tool_part("read", {"filePath": "b"}))
+    [(id, message)] = db.db.execute("SELECT id, data FROM message ORDER BY id DESC LIMIT 1")
+    events = [("updated", {"info": {"id": id}})]
+    events += [("updated", {"info": json.loads(message) | {"id": id}})]
+    for part, data in db.db.execute("SELECT id, data FROM part WHERE message_id = ?", [id]):
+        events += [("part.updated", {"part": json.loads(data) | {"id": part, "messageID": id}})]
+    db.db.execute("CREATE TABLE event (aggregate_id, seq, type, data)")
+    for seq, (type, data) in enumerate([*events, ("removed", {"messageID": id})]):
+        row = seq, f"message.{type}.1", json.dumps(data)
+        db.db.execute("INSERT INTO event VALUES ('top', ?, ?, ?)", row)
+    db.db.execute("DELETE FROM part WHERE message_id = ?", [id])
+    db.db.execute("DELETE FROM message WHERE id = ?", [id])
+    db.call("top", 400, 4)
+    seen = read(db.path)
+    assert (seen.total, seen.touched) == ((3, 700, 7, "exact"), [("read", "/srv/app/b")])
