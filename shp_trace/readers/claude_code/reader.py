@@ -87,6 +87,9 @@ def _read_file(
                 timeless.append(at)
             if type(message := line.message) is Message:
                 session.add_message(line, message, at)
+            elif message and kind == "assistant":
+                cause = "a reply whose `message` is text, and not an object"
+                out.problem(Place(source_id, number, text=text), "bad_usage", cause, skipped=True)
         elif kind == "cost-state":
             try:
                 session.costs.append((now_ns or 0, decode_cost_state(text)))

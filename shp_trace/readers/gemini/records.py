@@ -47,7 +47,7 @@ _UNLOGGED = Doubt(
     "no_usage",
     "at_least",
     "Gemini CLI logs no tokens for a search, a fetch, a compression or a call that breaks off. "
-    "`shp-trace run` records every call.",
+    "`shp-trace run` records every call: read its stream alone.",
 )
 
 

@@ -1,6 +1,7 @@
 """Transcripts whose totals other tools have got wrong."""
 
 import copy
+import json
 from decimal import Decimal
 
 import pytest
@@ -307,3 +308,9 @@ def test_an_unusual_start_does_not_hide_a_transcript(load, tmp_path, start, cert
     path = Thread(session=OTHER).says("m2").write(tmp_path / "logs")
     path.write_bytes(start + path.read_bytes())
     assert total(load(Thread().says("m1"))) == (2 * CALL, certainty)
+
+
+def test_a_reply_that_a_shipper_made_into_text_is_not_lost_in_silence(load):
+    main = Thread().says("m1").says("m2")
+    main.lines[-1]["message"] = json.dumps(main.lines[-1]["message"])
+    assert total(load(main)) == (CALL, "at_least")
