@@ -37,13 +37,14 @@ class ModelCall:
         counts_early: bool = False,
         described: Mapping[str, Any] | None = None,
         own_loop: bool = False,
+        conversation: str | None = None,
     ) -> None:
         """`count` asks the provider's counter: before a refusal, or with `counts_early` before
         the output cap is lowered. `described` adds to the request's record.
 
         On our `own_loop`, a write may block, so only a wait takes a thread.
         """
-        self._own_loop = own_loop
+        self._own_loop, self._conversation = own_loop, conversation
         self._least_uncounted = most_tokens if count and counts_early else least_tokens
         self._count, self._described = count, dict(described or {})
         self._agent, self._bound, self._least = agent, bound, least_tokens
@@ -182,6 +183,7 @@ class ModelCall:
             "provider": self._bound.provider,
             "responseId": receipt.response_id,
             "requestId": receipt.request_id,
+            "conversationId": self._conversation,
             "finishReason": receipt.finish_reason,
             **(msgspec.to_builtins(counted) if counted else {}),
             "usageKnown": None if counted or receipt.error_code else False,

@@ -50,6 +50,8 @@ class Exchange:
             count=partial(_count, link, route, body),
             own_loop=True,
             described={"endpoint": link.upstream.origin, "apiMode": route.api},
+            # What `claude -p --output-format json` prints has this id and no other.
+            conversation=link.headers.get("x-claude-code-session-id"),
         )
         self._agent = agent
 

@@ -123,3 +123,10 @@ def test_a_run_with_no_call_warns(gateway):
         program.status = 7
     assert program.status == 7
     assert "no model call came through" in program.said
+
+
+def test_a_call_names_claude_codes_conversation(gateway, provider, records):
+    with gateway() as program:
+        program.post(headers={"x-claude-code-session-id": "talk-1"})
+        program.post()
+    assert [r.get("conversationId") for r in records("usage")] == ["talk-1", None]
