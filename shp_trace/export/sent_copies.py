@@ -31,6 +31,8 @@ WITH keyed AS (
     FROM all_events e
     JOIN copy_keys k ON e.event_id = k.event_id
     LEFT JOIN duplicates d ON e.event_id = d.event_id
+    -- Those keys tie whole runs together, and a checkpoint compares single records.
+    WHERE NOT starts_with(k.copy_key, 'run ')
 )
 SELECT md5_number_lower(copy_key) >> 1, trace_id, span_id, record, kept_id IS NULL
 FROM keyed

@@ -29,3 +29,19 @@ FROM all_events e
 CROSS JOIN (SELECT -2 AS minutes UNION ALL SELECT -1 UNION ALL SELECT 1 UNION ALL SELECT 2) m
 WHERE e.type = 'usage' AND e.input_tokens > 0
     AND e.instrumentation IS NOT NULL AND (e.preference IS NOT NULL OR e.response_id IS NULL)
+UNION ALL
+-- For `same_run`: a printed sum, and the records of its conversation. Those are no copies of each
+-- other for that, and so pass as `ledgered`.
+SELECT event_id, trace_id, 'run ' || trace_id, FALSE
+FROM all_events
+WHERE shared_by IS NOT NULL AND shared_usd IS NULL AND response_id IS NULL
+UNION ALL
+SELECT event_id, trace_id, 'run ' || replace(lower(conversation_id), '-', ''), TRUE
+FROM all_events
+WHERE length(conversation_id) = 36
+UNION ALL
+-- An older ledger names no conversation, and its cost is all that it has in one record.
+SELECT event_id, trace_id, 'run ' || CAST(round(cost_usd, 6) AS VARCHAR), tree_id IS NOT NULL
+FROM all_events
+WHERE cost_usd > 0 AND (type = 'tree.final'
+    OR (shared_by IS NOT NULL AND shared_usd IS NULL AND response_id IS NULL))

@@ -1,16 +1,9 @@
 -- The events that repeat another, and so are not counted.
-WITH matched AS (
-    SELECT d.event_id, coalesce(t.kept_id, d.kept_id) AS kept_id
-    FROM same_id d
-    LEFT JOIN same_tokens t ON d.kept_id = t.event_id
-    UNION ALL
-    SELECT event_id, kept_id FROM same_tokens
-),
-copied AS (
+WITH copied AS (
     SELECT e.event_id, e.trace_id, e.span_id, e.parent_span_id, e.type, e.instrumentation, e.preference,
         m.kept_id
     FROM all_events e
-    JOIN matched m ON e.event_id = m.event_id
+    JOIN same_call m ON e.event_id = m.event_id
 ),
 stand_ins AS (
     -- A client library may trace each call again, in a trace of its own and under no agent. And
@@ -28,24 +21,12 @@ other_work AS (
     SEMI JOIN stand_ins s ON e.trace_id = s.trace_id AND e.parent_span_id = s.span_id
     ANTI JOIN copied c ON e.trace_id = c.trace_id AND e.span_id = c.span_id
 ),
-seen_whole AS (
-    -- What a program printed has sums for the calls that it does not show, and no ids for them.
-    SELECT c.trace_id, min(c.kept_id) AS kept_id
-    FROM copied c
-    JOIN sourced_events e ON c.event_id = e.event_id
-    JOIN sourced_events k ON c.kept_id = k.event_id
-    WHERE c.type = 'usage' AND e.stands_in AND NOT k.stands_in
-    GROUP BY c.trace_id
-),
 found AS (
     SELECT event_id, trace_id, kept_id, conflict FROM repeated_records
     UNION ALL
     SELECT event_id, trace_id, kept_id, FALSE AS conflict FROM copied
     UNION ALL
-    SELECT e.event_id, e.trace_id, w.kept_id, FALSE AS conflict
-    FROM sourced_events e
-    JOIN seen_whole w ON e.trace_id = w.trace_id
-    WHERE e.stands_in AND e.type = 'usage' AND e.response_id IS NULL
+    SELECT event_id, trace_id, kept_id, FALSE AS conflict FROM same_run
     UNION ALL
     -- Without its usage, a request would look unanswered.
     SELECT e.event_id, e.trace_id, c.kept_id, FALSE AS conflict

@@ -59,3 +59,5 @@ FROM same_record
 WHERE event_id <> kept_id
 UNION ALL
 SELECT event_id, trace_id, kept_id, FALSE AS conflict FROM converted
+UNION ALL
+SELECT event_id, trace_id, held_by, FALSE AS conflict FROM summed_calls WHERE held_by IS NOT NULL

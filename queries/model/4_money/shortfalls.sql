@@ -1,12 +1,14 @@
--- For each run whose summed-up account gave way to records that hold less, the start of its first
--- agent. Empty unless a format that `stands_in` was read.
+-- For each run whose summed-up account gave way to records that hold less, or that may be of another
+-- run, the start of its first agent. Empty unless a format that `stands_in` was read.
 WITH summed AS (
     SELECT
         e.trace_id, min(e.response_id) AS response_id, max(e.input_tokens + e.output_tokens) AS tokens,
-        count(r.event_id) = count(*) AS gave_way
-    FROM sourced_events e
+        count(r.event_id) = count(*) AS gave_way,
+        bool_or(s.ground = 'conversation') AS is_unsure
+    FROM summed_calls e
     LEFT JOIN repeated_records r ON e.event_id = r.event_id
-    WHERE e.stands_in AND e.type = 'usage' AND e.input_tokens > 0
+    LEFT JOIN same_run s ON e.event_id = s.event_id
+    WHERE e.input_tokens > 0 AND e.held_by IS NULL AND coalesce(s.ground, '') <> 'tokens'
     GROUP BY e.trace_id, e.span_id
 ),
 witnesses AS (
@@ -38,7 +40,7 @@ short AS (
     LEFT JOIN found f ON s.trace_id = f.trace_id
     LEFT JOIN (SELECT DISTINCT response_id FROM logged) l ON s.response_id = l.response_id
     GROUP BY s.trace_id
-    HAVING sum(s.tokens) > coalesce(max(f.tokens), 0)
+    HAVING sum(s.tokens) > coalesce(max(f.tokens), 0) OR bool_or(s.is_unsure)
         OR bool_or(s.gave_way AND s.response_id IS NOT NULL AND l.response_id IS NULL)
 )
 SELECT coalesce(min(CASE WHEN e.type = 'turn.start' THEN e.event_id END), min(e.event_id)) AS event_id

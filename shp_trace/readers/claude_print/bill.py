@@ -13,6 +13,7 @@ from shp_trace.core.prices.names import spellings
 from shp_trace.core.usage import BadUsage, Usage, anthropic_usage
 from shp_trace.readers.claude_code.lines import MAIN
 from shp_trace.readers.claude_print.lines import Line, ModelUsage
+from shp_trace.readers.decoding import value_at
 from shp_trace.readers.protocol import Call, Doubt
 
 # Fresh input, cache reads, cache writes and output, and the ratio of their prices.
@@ -27,65 +28,137 @@ _AMONG_CHILDREN = Doubt(
     "Its transcripts have them exactly.",
 )
 
+_EARLIER_RUNS = Doubt(
+    "earlier_runs",
+    "at_most",
+    "Claude Code printed a cost that may include the runs that it resumed or forked. Read the "
+    "outputs of all its runs in one command (into a store, with --reread), or add the transcript.",
+)
+
 
 class Bill:
-    """The books of one printed run, which has a result after each turn."""
+    """The books of one conversation, which has a result after each turn."""
 
     def __init__(self) -> None:
         self._so_far: Sums = {}
-        self._total_usd = 0.0
+        self._booked_tokens = 0
+        self.follows_killed = self.lacks_a_reply = False
+        self.begin_process()
 
-    def settle(self, result: Line, printed: list[Call], children: Sequence[str]) -> list[Call]:
+    def begin_process(self) -> None:
+        self._is_first, self._total_usd = True, 0.0
+        self._beyond_own = 0, 0
+
+    def settle(
+        self, result: Line, printed: list[Call], children: Sequence[str], compacted: bool
+    ) -> list[Call]:
         """Complete the calls since the last result. Give more calls for what they do not hold."""
-        own = _main_thread(result)
+        own = main_thread(result)
         stated = self._stated(result, own)
         self._total_usd = max(self._total_usd, result.total_cost_usd or 0)
-        if not stated:
-            return []
-        tops = [call for call in printed if call.agent == MAIN]
-        if own and len({call.model for call in tops}) == 1:
-            _add_output(own[3] - _output(tops), tops)
-        # A relay may give a model another name than the one that was asked for.
-        dearest = max(stated, key=lambda model: stated[model][1])
-        by_model: dict[str | None, list[Call]] = {model: [] for model in stated}
-        for call in printed:
-            by_model.get(_plain(call.model), by_model[dearest]).append(call)
-        silent = set(children) - {call.agent for call in printed}
-        rest: list[Call] = []
-        for model, (counts, usd) in stated.items():
-            calls = by_model[model]
-            users = silent | {call.agent for call in calls}
-            more = _rest(
-                f"{result.uuid}:{model}", counts, calls, [c for c in children if c in users]
-            )
-            if usd > 0 and not (calls or more):
-                more = [Call(f"{result.uuid}:{model}:{usd}", MAIN, None, Usage())]
-            for call in more:
-                call.model = calls[0].model if calls else model
-            below = [call for call in calls if call.agent != MAIN] + more
-            _add_output(counts[3] - _output(calls), below or calls)
-            _state_cost(usd, calls + more)
-            rest += more
-        for call in printed + rest if len(children) > 1 else ():
-            call.doubts = call.doubts if call.agent == MAIN else [_AMONG_CHILDREN]
+        rest = _complete(result, stated, own, printed, children) if stated else []
+        own = own or _NOTHING[0]
+        may_carry = self._is_first and _restores(result)
+        may_carry &= result.model_usage_since_last_result is None
+        stretch = self._stretch(result, stated, own if may_carry else None)
+        for call in printed + rest if stated else ():
+            call.shared_by = stretch
+        if may_carry and stated:
+            has_cause = children or compacted or value_at(result.subagent_stats, "spawned")
+            # Side calls go to a cheaper model.
+            is_more = sum(stated[_dearest(stated)][0][:3]) > sum(own[:3])
+            for call in rest if self.follows_killed or (is_more and not has_cause) else ():
+                call.doubts = [*call.doubts, _EARLIER_RUNS]
+        if _restores(result):
+            self._check_own(stated, own)
+        self._is_first = self.follows_killed = False
         return rest
 
+    def _stretch(self, result: Line, stated: Sums, own: Counts | None) -> str:
+        """Place a result in the conversation's running total of tokens, for `summed_calls.sql`.
+
+        The three numbers are its start, the end of what may be earlier runs, and its end.
+        """
+        tokens, so_far = sum(_sum(stated)), sum(_sum(_by_model(result.model_usage or {})))
+        start = max(self._booked_tokens, so_far - tokens)
+        end = self._booked_tokens = start + tokens
+        return f"{start} {max(start, end - sum(own)) if own else start} {end}"
+
+    def _check_own(self, stated: Sums, own: Counts) -> None:
+        """The main thread's counts and the models' differ over a reply that broke off."""
+        beyond = [whole - part for whole, part in zip(_sum(stated), own, strict=True)]
+        sent, got = self._beyond_own[0] + sum(beyond[:3]), self._beyond_own[1] + beyond[3]
+        self._beyond_own = sent, got
+        self.lacks_a_reply |= sent < 0 or (sent == 0 and got != 0)
+
     def _stated(self, result: Line, own: Counts | None) -> Sums:
+        earlier, sums = self._so_far, _by_model(result.model_usage or {})
+        self._so_far = sums or earlier
         if result.model_usage_since_last_result is not None:
             return _by_model(result.model_usage_since_last_result)
-        if not result.model_usage:  # The oldest versions state the top agent's tokens, and a cost.
+        if not sums:  # The oldest versions state the top agent's tokens, and a cost.
             if own:
                 return {None: (own, result.total_cost_usd or 0)}
             unbooked = (result.total_cost_usd or 0) - self._total_usd
             return {None: (_NOTHING[0], unbooked)} if unbooked > 0 else {}
-        earlier, self._so_far = self._so_far, _by_model(result.model_usage)
         grown: Sums = {}
-        for model, (counts, usd) in self._so_far.items():
+        for model, (counts, usd) in sums.items():
             counts_before, usd_before = earlier.get(model, _NOTHING)
             grown[model] = _less(counts, counts_before), usd - usd_before
-        # The sums run on through a process, and start again in the next.
-        is_short = sum(sum(counts) for counts, _ in grown.values()) < sum(own or ())
-        return self._so_far if is_short or any(usd < 0 for _, usd in grown.values()) else grown
+        # The sums run on through a process. In the next they may start again.
+        has_fallen = any(
+            any(_less(counts, sums.get(model, _NOTHING)[0]))
+            for model, (counts, _) in earlier.items()
+        )
+        if has_fallen or any(usd < 0 for _, usd in grown.values()):
+            return sums
+        if self._is_first and not _restores(result):
+            return grown if _sum(grown) == own else sums
+        # The result before may have been held back, and have had this turn in it.
+        return grown if result.result_index or sum(_sum(grown)) >= sum(own or ()) else sums
+
+
+def _complete(
+    result: Line, stated: Sums, own: Counts | None, printed: list[Call], children: Sequence[str]
+) -> list[Call]:
+    tops = [call for call in printed if call.agent == MAIN]
+    if own and len({call.model for call in tops}) == 1:
+        _add_output(own[3] - _output(tops), tops)
+    # A relay may give a model another name than the one that was asked for.
+    dearest = _dearest(stated)
+    by_model: dict[str | None, list[Call]] = {model: [] for model in stated}
+    for call in printed:
+        by_model.get(_plain(call.model), by_model[dearest]).append(call)
+    silent = set(children) - {call.agent for call in printed}
+    rest: list[Call] = []
+    for model, (counts, usd) in stated.items():
+        calls = by_model[model]
+        users = silent | {call.agent for call in calls}
+        more = _rest(f"{result.uuid}:{model}", counts, calls, [c for c in children if c in users])
+        if usd > 0 and not (calls or more):
+            more = [Call(f"{result.uuid}:{model}:{usd}", MAIN, None, Usage())]
+        for call in more:
+            call.model = calls[0].model if calls else model
+        below = [call for call in calls if call.agent != MAIN] + more
+        _add_output(counts[3] - _output(calls), below or calls)
+        _state_cost(usd, calls + more)
+        rest += more
+    for call in printed + rest if len(children) > 1 else ():
+        call.doubts = call.doubts if call.agent == MAIN else [_AMONG_CHILDREN]
+    return rest
+
+
+def _restores(result: Line) -> bool:
+    """Since 2.1.277 a resumed process takes up the sums. Results are numbered since about then."""
+    return result.result_index is not None
+
+
+def _dearest(stated: Sums) -> str | None:
+    return max(stated, key=lambda model: stated[model][1])
+
+
+def _sum(stated: Sums) -> Counts:
+    return tuple(sum(counts[kind] for counts, _ in stated.values()) for kind in range(4))
 
 
 def _by_model(given: dict[str, ModelUsage]) -> Sums:
@@ -103,7 +176,7 @@ def _plain(model: str | None) -> str | None:
     return model and spellings(model)[-1]
 
 
-def _main_thread(result: Line) -> Counts | None:
+def main_thread(result: Line) -> Counts | None:
     with suppress(BadUsage):
         usage = anthropic_usage(result.usage or {}).usage
         return _counts(usage) if usage.input_tokens else None

@@ -55,7 +55,10 @@ class Line(Struct, gc=False):
     tool_name: str | None = None
     status: Any = None
     decision_reason_type: Any = None
+    error_status: Any = None
     # Of a result.
+    result_index: Any = None
+    subagent_stats: Any = None
     usage: dict[str, Any] | None = None
     total_cost_usd: _Usd = None
     model_usage: dict[str, ModelUsage] | None = field(default=None, name="modelUsage")

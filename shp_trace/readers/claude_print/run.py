@@ -1,20 +1,42 @@
-"""What one run printed. Its agents and calls have the keys that they have in its transcript."""
+"""What a conversation printed. Its agents and calls have the keys that its transcript gives."""
 
 import json
+from dataclasses import dataclass, field
 
 from shp_trace.core.accesses import accesses_of
-from shp_trace.core.usage import BadUsage, Usage, anthropic_usage
+from shp_trace.core.usage import TURNED_AWAY, BadUsage, Usage, anthropic_usage
 from shp_trace.readers.claude_code.denials import STOPS, denial_in, text_of, was_turned_down
 from shp_trace.readers.claude_code.lines import MAIN, Block
-from shp_trace.readers.claude_print.bill import Bill
+from shp_trace.readers.claude_print.bill import Bill, main_thread
 from shp_trace.readers.claude_print.lines import Line, Message
 from shp_trace.readers.decoding import text_at, value_at, value_of
-from shp_trace.readers.protocol import Agent, Call, Place, Sink, ToolUse
+from shp_trace.readers.protocol import Agent, Call, Doubt, Place, Sink, ToolUse
 from shp_trace.readers.refusals import deny, refused_call
+
+Process = list[tuple[Line, Place]]
 
 _SPAWNS = ("Task", "Agent")
 _OUTCOMES = {"completed": "completed", "failed": "failed", "stopped": "cancelled"}
 _DENIED_BY = {"rule": "permission_rule", "subcommandResults": "permission_rule", "hook": "hook"}
+_BROKEN_OFF = Doubt(
+    "broken_off",
+    "at_least",
+    "A call of Claude Code's failed after the model may have begun, and what it prints leaves out "
+    "some or all of that call. Ask the provider's bill.",
+)
+
+
+@dataclass
+class _Turn:
+    """What was printed since an `init` or a result, and waits for a result."""
+
+    calls: list[Call] = field(default_factory=list)
+    at_work: dict[str, None] = field(default_factory=dict)
+    compacted: bool = False
+
+    @property
+    def own_input(self) -> int:
+        return sum(call.usage.input_tokens or 0 for call in self.calls if call.agent == MAIN)
 
 
 class Run:
@@ -26,10 +48,22 @@ class Run:
         self._agent_ids: dict[str, str] = {}
         self._calls: dict[str, tuple[Place, Call]] = {}
         self._tools: dict[str, tuple[Place, ToolUse]] = {}
-        self._unsettled: list[Call] = []
-        self._at_work: dict[str, None] = {}
+        self._turns = [_Turn()]
 
-    def add(self, line: Line, at: Place) -> None:
+    def add_process(self, lines: Process) -> None:
+        # A file that begins within a turn is the rest of the one before.
+        if lines[0][0].type in ("system", "result"):
+            self._bill.begin_process()
+            self._abandon(len(self._turns))
+        for line, at in lines:
+            self._add(line, at)
+
+    def _abandon(self, turns: int) -> None:
+        """Leave the calls of a process that was killed as they were printed."""
+        self._bill.follows_killed |= any(turn.calls for turn in self._turns[:turns])
+        self._turns = self._turns[turns:] or [_Turn()]
+
+    def _add(self, line: Line, at: Place) -> None:
         top, thread = self._agents[MAIN][1], line.parent_tool_use_id or MAIN
         if thread != MAIN:
             self._child(thread, MAIN, at, line.agent_id)
@@ -53,7 +87,7 @@ class Run:
             self._agent_ids[spawn] = agent_id
         if spawn not in self._agents:
             self._agents[spawn] = at, Agent(spawn, parent, child=True, copy_key=spawn)
-        self._at_work[spawn] = None
+        self._turns[-1].at_work[spawn] = None
         return self._agents[spawn][1]
 
     def _add_reply(self, line: Line, message: Message, thread: str, at: Place) -> None:
@@ -77,7 +111,7 @@ class Run:
         if known is None:
             call = Call(key, thread, message.model, usage, id, line.request_id, incomplete=True)
             self._calls[key] = at, call
-            self._unsettled.append(call)
+            self._turns[-1].calls.append(call)
         elif (usage.output_tokens or 0) > ((call := known[1]).usage.output_tokens or 0):
             call.usage = usage
         call.finish_reason = call.finish_reason or message.stop_reason
@@ -118,7 +152,14 @@ class Run:
 
     def _add_notice(self, line: Line, at: Place) -> None:
         id = line.tool_use_id
-        if id and line.subtype == "permission_denied":
+        if line.subtype == "init":
+            self._turns.append(_Turn())
+        elif line.subtype == "compact_boundary":
+            self._turns[-1].compacted = True
+        elif line.subtype == "api_retry":
+            if type(line.error_status) is not int or line.error_status not in TURNED_AWAY:
+                self._agents[MAIN][1].doubt = _BROKEN_OFF
+        elif id and line.subtype == "permission_denied":
             spawn = next((s for s, each in self._agent_ids.items() if each == line.agent_id), MAIN)
             code = _DENIED_BY.get(text_at(line.decision_reason_type) or "", "user_rejected")
             deny(self._use(id, spawn, line.tool_name, at), code, "Claude Code")
@@ -133,10 +174,17 @@ class Run:
 
     def _add_result(self, line: Line, at: Place) -> None:
         self._agents[MAIN][1].end = at
-        children = [spawn for spawn in self._at_work if spawn in self._agents]
-        for call in self._bill.settle(line, self._unsettled, children):
+        self._abandon(self._killed_before(line))
+        turns, self._turns = self._turns, [_Turn()]
+        printed = [call for turn in turns for call in turn.calls]
+        children = {
+            spawn: None for turn in turns for spawn in turn.at_work if spawn in self._agents
+        }
+        compacted = any(turn.compacted for turn in turns)
+        for call in self._bill.settle(line, printed, list(children), compacted):
             self._calls[call.key] = at, call
-        self._unsettled, self._at_work = [], {}
+        if self._bill.lacks_a_reply:
+            self._agents[MAIN][1].doubt = _BROKEN_OFF
         for denial in line.permission_denials or ():
             use = self._use(denial.tool_use_id or "", MAIN, denial.tool_name, at)
             if not use.code:
@@ -144,6 +192,18 @@ class Run:
             if use.accesses is None and self._out.wants("accesses"):
                 given, folder = value_of(denial.tool_input), self._agents[MAIN][1].folder
                 use.accesses = accesses_of("claude-code", use.tool or "", given, folder)
+
+    def _killed_before(self, result: Line) -> int:
+        """Count the turns before the result's own. A live process would have answered them first.
+
+        An `init` alone shows nothing, since a result may be held back until the next turn is over.
+        """
+        if result.result_index:
+            return 0
+        own, inputs = sum((main_thread(result) or ())[:3]), [t.own_input for t in self._turns]
+        nth = min(range(len(inputs)), key=lambda n: (abs(inputs[n] - own), not inputs[n], -n))
+        # Between two turns of one process, a child may have worked on.
+        return nth if result.result_index == 0 or any(inputs[:nth]) else 0
 
     def tell(self) -> None:
         out, ids = self._out, self._agent_ids
