@@ -61,7 +61,8 @@ class Bill:
         may_carry = self._is_first and _restores(result)
         may_carry &= result.model_usage_since_last_result is None
         stretch = self._stretch(result, stated, own if may_carry else None)
-        for call in printed + rest if stated else ():
+        # Only calls with no id need it, and those that a later sum may hold.
+        for call in printed + rest if rest or (stated and _restores(result)) else ():
             call.shared_by = stretch
         if may_carry and stated:
             has_cause = children or compacted or value_at(result.subagent_stats, "spawned")

@@ -211,6 +211,10 @@ class Run:
             agent.key, agent.folder = ids.get(agent.key, agent.key), self._agents[MAIN][1].folder
             agent.parent, agent.secondary = ids.get(agent.parent or MAIN, agent.parent), True
             out.agent(at, agent)
+        # Of runs that were read apart, only the first one's record of the top agent is asked.
+        if self._calls and (doubt := self._agents[MAIN][1].doubt):
+            last = next(reversed(self._calls.values()))[1]
+            last.doubts = [*last.doubts, doubt]
         for at, call in self._calls.values():
             call.agent = ids.get(call.agent, call.agent)
             out.call(at, call)

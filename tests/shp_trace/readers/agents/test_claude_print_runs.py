@@ -199,3 +199,9 @@ def test_a_retry_is_free_only_if_the_call_was_turned_away(tmp_path, sent, status
 def test_counts_that_disagree_show_a_reply_that_broke_off(tmp_path, sent, whole):
     out = Printed().result((1000, 100), whole, result_index=0)
     assert sent(out.write(tmp_path)) == (whole[0], "at_least")
+
+
+def test_a_later_runs_retry_is_doubted_in_a_store(tmp_path, sent, stored):
+    outs = printed(0, 1000, form="stream-json"), printed(1, 200, form="stream-json")
+    outs[1].lines.insert(1, {"type": "system", "subtype": "api_retry", "session_id": SESSION})
+    assert sent(stored(*written(tmp_path, *outs))) == (1200, "at_least")
