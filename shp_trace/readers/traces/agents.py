@@ -107,6 +107,11 @@ class Agents:
             node = self._order[node.above]
         return node.span.parent
 
+    def doubt_tops(self, given: Doubt) -> None:
+        for book in self.books.values():
+            if book.agent.parent not in self.books:
+                book.doubt(given)
+
     def tell(self, out: Sink, sees_calls: bool) -> None:
         for book in self.books.values():
             agent = book.agent

@@ -37,6 +37,8 @@ class Counted(Struct, gc=False):
     calls: set[int] = set()
     over: set[int] = set()
     """Those that state more than is found below them."""
+    whole: set[int] = set()
+    """Those that state just what is found below them."""
     sums: list[tuple[int, bool]] = []
     """Those whose cost is that of calls below, deepest first; and whether of their own alone."""
 
@@ -87,7 +89,9 @@ class _Counter:
         if not below or _is_apart(reading, stated, tally):
             self.counted.calls.add(index)
             _add(tally, reading)
-        elif not (below == 1 and sole and _absorb(sole, reading, tally)):
+        elif below == 1 and sole and _absorb(sole, reading, tally):
+            self.counted.whole.add(index)
+        else:
             self._check(index, stated, tally)
             if reading.cost_usd:
                 is_own = is_model or stated == (tally.own_input, tally.own_output) != (0, 0)
@@ -96,8 +100,9 @@ class _Counter:
     def _check(self, index: int, stated: Tokens, tally: Tally) -> None:
         """Some parents state their own calls, and some all that are below them."""
         sent, got = stated
-        is_own = sent <= tally.own_input and got <= tally.own_output
-        if not (is_own or _is_whole(stated, tally)):
+        if _is_whole(stated, tally):
+            self.counted.whole.add(index)
+        elif sent > tally.own_input or got > tally.own_output:
             self._excess[index] = sent - tally.own_input, got - tally.own_output
 
     def _add_uncovered(self, order: list[Node], bare: set[int]) -> None:

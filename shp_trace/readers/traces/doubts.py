@@ -15,6 +15,14 @@ _ALL = (
         "OTEL_TRACES_SAMPLER=always_on.",
     ),
     Doubt(
+        "lost_spans",
+        "at_least",
+        "Spans name parents that are not in the input, so model calls may be missing too. Give all "
+        "the trace's files, and have the program flush its spans before it exits. If a filter lets "
+        "only GenAI spans through, as Langfuse's does by default, no call need be lost: export "
+        "their parents too.",
+    ),
+    Doubt(
         "no_calls",
         "at_least",
         "An agent ran, and no model call is on record under it. Add the OpenTelemetry "

@@ -73,6 +73,8 @@ class Holder:
         start, failed = span.start_ns or span.end_ns, span.error is not None
         held = Held(span.trace, span.id, span.parent, start, span.end_ns, reading, failed)
         held.service, held.own = span.service, made
+        if span.remote:
+            reading.remote = True
         if found:
             held.secrets = tuple(sorted(found))
         return held

@@ -86,7 +86,7 @@ _WHOLE = _globs("""
 _NUMBER = _globs("""
     *usage* *[tT]oken* *cost* *duration* *status_code *_ms *length server.port success attempt
     event.sequence gen_ai.request.* gen_ai.workflow.nested logfire.level_num exception.escaped
-    triggered gen_ai.guardrail.triggered pydantic_ai.tool.retry.*
+    triggered gen_ai.guardrail.triggered pydantic_ai.tool.retry.* langfuse.internal.as_root
 """)
 _CONTENT = {
     *ours.CONTENT_FIELDS.values(),

@@ -33,7 +33,7 @@ _CONTENT = {
     TOOL: {"arguments": "arguments", "preview": "result"},
 }
 _TEXTS = frozenset({"stop", "within", "delegate", "spawns"})
-_TIES = _TEXTS | {"thread", "is_node", "phase", "logged", "copied", "ends_thread"}
+_TIES = _TEXTS | {"thread", "is_node", "phase", "logged", "copied", "ends_thread", "remote"}
 _MEASURED = frozenset({"input_tokens", "output_tokens", "cost_usd", "reply"})
 _SUSPECT = frozenset({"suspect", "total_tokens"})
 _UNKNOWN = "the usage attribute {} is not one that we know, so it is not counted"
@@ -90,6 +90,8 @@ class Reading(Struct, omit_defaults=True, gc=False):
     """It stands for a log event, which a span may repeat."""
     copied: bool = False
     """A transcript may hold this call too, under the same id."""
+    remote: bool = False
+    """Its parent need not be on record."""
 
     @property
     def has_usage(self) -> bool:

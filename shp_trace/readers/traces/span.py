@@ -19,6 +19,12 @@ _MASK = bytes.maketrans(b"123456789abcdef", b"0" * 15)
 _NO_TRACE, _NO_SPAN = "0" * 32, "0" * 16
 _PLAIN = {f"{_NO_TRACE}-{_NO_SPAN}-{parent}".encode() for parent in (_NO_SPAN, "")}
 _LAST_NS = 2**63 - 1
+REMOTE_FLAG = 0x200
+SERVING = frozenset(
+    {2, 5, "2", "5", "server", "consumer"}
+    | {prefix + kind for prefix in ("SPAN_KIND_", "SpanKind.") for kind in ("SERVER", "CONSUMER")}
+)
+"""The kinds of span that answer another process, as each format writes them."""
 
 
 class Span(Struct, gc=False):
@@ -37,6 +43,8 @@ class Span(Struct, gc=False):
     """Few spans' events are needed, so they are decoded on request."""
     text: Callable[[], bytes] = bytes
     """What a hash of the span is taken from."""
+    remote: bool = False
+    """Its parent is in another process, whose spans may go elsewhere."""
 
 
 class Unusable(Struct, gc=False):

@@ -13,6 +13,7 @@ from shp_trace.readers.traces.dialects.crewai import NAMELESS
 from shp_trace.readers.traces.doubts import doubt
 from shp_trace.readers.traces.facts import AGENT, MODEL, OTHER, TOOL
 from shp_trace.readers.traces.failures import REASONS
+from shp_trace.readers.traces.gaps import has_lost_spans
 from shp_trace.readers.traces.span import Json
 from shp_trace.readers.traces.tree import Node, top_down
 
@@ -58,6 +59,8 @@ class _Trace:
             self._calls.share(self._order[index], contexts[index].owner if is_own else None)
         for index in sorted(self._counted.over):
             self._doubt(self._order[index], contexts[index])
+        if has_lost_spans(self._order, self._counted):
+            self._agents.doubt_tops(doubt("lost_spans"))
         self._agents.tell(self._out, sees_calls=bool(self._counted.calls))
         self._calls.tell(self._out)
         if self._out.wants("tools"):

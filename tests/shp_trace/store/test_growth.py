@@ -7,7 +7,7 @@ from decimal import Decimal
 import pytest
 
 from tests.support.streams import Stream, one_call, write_lines
-from tests.support.traces import CHAT, USAGE, agent, span, write_trace
+from tests.support.traces import CHAT, TOOL, USAGE, agent, span, write_trace
 from tests.support.transcripts import Thread, family
 
 
@@ -59,6 +59,17 @@ def test_a_file_that_was_met_within_its_first_line_leaves_no_doubt(keep, answers
         assert ("3 files" if size else "2 files") in keep()
     assert answers(kept) == answers(logs)
     assert answers(kept)[0]["bad_lines"] == 0
+
+
+def test_the_doubt_of_lost_spans_ends_when_they_arrive(keep, answers, kept, logs):
+    top, call, tool, child, *rest = span(
+        agent("a"), span(CHAT), span(TOOL, span(agent("b"), span(CHAT)))
+    )
+    for way, part in {"at_least": [call, child, *rest], "exact": [top, tool]}.items():
+        write_trace(logs / f"{way}.json", part)
+        keep()
+        assert answers(kept) == answers(logs)
+        assert answers(kept)[0]["certainty"] == way
 
 
 def test_a_bad_line_casts_its_doubt_on_earlier_and_later_trees(keep, ask, kept, logs):

@@ -11,7 +11,16 @@ from msgspec import Struct, field
 
 from shp_trace.core import attributes as ours
 from shp_trace.readers.decoding import BadLine, encode
-from shp_trace.readers.traces.span import MISSHAPEN, Decoded, Json, Span, Unusable, ids_of, ns
+from shp_trace.readers.traces.span import (
+    MISSHAPEN,
+    SERVING,
+    Decoded,
+    Json,
+    Span,
+    Unusable,
+    ids_of,
+    ns,
+)
 
 # Jaeger has no lists, and holds one as JSON text.
 _LISTS = {ours.RECORD_TYPES, *ours.LISTS, *ours.SINGLETONS}
@@ -78,6 +87,7 @@ def _span(value: Any, processes: Json) -> Span:
         None if service is None else str(service),
         lambda: [(str(fields.get("event")), time, fields) for time, fields in logs],
         partial(encode, value),
+        str(tags.get("span.kind")) in SERVING,
     )
 
 

@@ -12,6 +12,8 @@ from shp_trace.readers.decoding import BadLine, encode, value_of
 from shp_trace.readers.traces.decoders import log_events
 from shp_trace.readers.traces.span import (
     MISSHAPEN,
+    REMOTE_FLAG,
+    SERVING,
     Decoded,
     Events,
     Json,
@@ -60,6 +62,8 @@ class _Span(Struct, rename="camel", gc=False):
     attributes: tuple[_Pair, ...] = ()
     status: _Status = _Status()
     events: Raw = _NOTHING
+    kind: int | str = 0
+    flags: int = 0
 
     def decode_events(self) -> Events:
         return _events_of(value_of(self.events))
@@ -146,6 +150,7 @@ def _typed_span(given: _Span, scope: str, service: str | None, text: Callable[[]
         service,
         given.decode_events,
         text,
+        given.flags & REMOTE_FLAG > 0 or given.kind in SERVING,
     )
 
 
@@ -200,7 +205,7 @@ def _loose(decode: Any, given: Any, scope: str, service: str | None) -> Decoded:
 
 def _span_of(given: Json, scope: str, service: str | None) -> Span:
     ids = _field(given, "traceId", "trace_id"), _field(given, "spanId", "span_id")
-    status = given.get("status") or {}
+    status, flags = given.get("status") or {}, given.get("flags")
     return Span(
         *ids_of(*ids, _field(given, "parentSpanId", "parent_span_id")),
         str(given.get("name") or ""),
@@ -212,6 +217,7 @@ def _span_of(given: Json, scope: str, service: str | None) -> Span:
         service,
         partial(_events_of, given.get("events")),
         partial(encode, given),
+        (type(flags) is int and flags & REMOTE_FLAG > 0) or str(given.get("kind")) in SERVING,
     )
 
 

@@ -11,7 +11,17 @@ from opentelemetry.proto.trace.v1 import trace_pb2
 
 from shp_trace.readers.decoding import BadLine
 from shp_trace.readers.traces.decoders import log_events
-from shp_trace.readers.traces.span import Decoded, Json, Span, Unusable, hex_id, ids_of, ns
+from shp_trace.readers.traces.span import (
+    REMOTE_FLAG,
+    SERVING,
+    Decoded,
+    Json,
+    Span,
+    Unusable,
+    hex_id,
+    ids_of,
+    ns,
+)
 
 
 def in_request(message: bytes) -> Iterator[Decoded]:
@@ -60,6 +70,7 @@ def _span(given: trace_pb2.Span, scope: str, service: str | None) -> Decoded:
         service,
         lambda: [(e.name, ns(e.time_unix_nano), _attributes(e.attributes)) for e in given.events],
         given.SerializeToString,
+        given.flags & REMOTE_FLAG > 0 or given.kind in SERVING,
     )
 
 

@@ -10,12 +10,15 @@ from shp_trace.readers.traces.facts import (
     Dialect,
     Facts,
     decoded,
+    is_true,
     object_in,
 )
 from shp_trace.readers.traces.span import Json, Span
 
 _USAGE = "langfuse.observation.usage_details"
 _COST = "langfuse.observation.cost_details"
+# To start a span in a trace of the caller's choice, it makes up a parent and sets this.
+_AS_ROOT = "langfuse.internal.as_root"
 # Each token is under one key only, so a whole is the sum of the keys that these match.
 _WHOLES = {
     "input_tokens": re.compile(
@@ -55,6 +58,8 @@ def _refine(span: Span, facts: Facts) -> None:
     if costs := object_in(given.get(_COST)):
         parts = [usd for usd in costs.values() if isinstance(usd, int | float)]
         facts.setdefault("cost_usd", costs.get("total", sum(parts) if parts else None))
+    if is_true(given.get(_AS_ROOT)):
+        facts["remote"] = True
     if given.get("langfuse.observation.level") == "ERROR":
         facts["failed"] = True
 

@@ -11,6 +11,7 @@ UNLISTED = CHAT | {"gen_ai.request.model": "unlisted"}
 SMOL = "openinference.instrumentation.smolagents"
 ID = "gen_ai.response.id"
 NAMED = {"gen_ai.request.model": "test-model"}
+AS_ROOT = {"langfuse.observation.type": "generation", "langfuse.internal.as_root": "true"}
 
 
 def calls(times, **more):
@@ -34,6 +35,21 @@ def siblings_of_a_lost_parent():
     _, one, other = span({}, span(MODEL | agent("a") | calls(1)), span(CHAT))
     one["endTimeUnixNano"] = str(int(other["endTimeUnixNano"]) + 1)
     return [one, other]
+
+
+def without_parents(*families, **marks):
+    """Give each family of spans a parent of its own, which is not on record."""
+    orphans = [span({}, *family)[1:] for family in families]
+    return [each for first, *rest in orphans for each in (first | marks, *rest)]
+
+
+def lost_child():
+    top, own, _, tool = span(agent("a") | calls(1), span(CHAT), span(agent("b"), span(TOOL)))
+    return [top, own, tool]
+
+
+def an_agent():
+    return span(agent("a"), span(CHAT))
 
 
 def alike(id, at_once=False):
@@ -82,6 +98,36 @@ CASES = {
     "a span between is lost": (lambda: lost_middle(calls(1)), CALL),
     "a span between is lost, with a call": (lambda: lost_middle(calls(2)), CALL, "at_least"),
     "siblings of a lost parent are two calls": (siblings_of_a_lost_parent, 2 * CALL),
+    "two parents are lost": (
+        lambda: without_parents([span(CHAT)], [an_agent()]),
+        2 * CALL,
+        "at_least",
+    ),
+    "a root and an orphan": (
+        lambda: an_agent() + without_parents([span({})]),
+        CALL,
+        "at_least",
+    ),
+    "a sum of its own calls says nothing of a lost child's": (
+        lost_child,
+        CALL,
+        "at_least",
+    ),
+    "an agent never ended": (lambda: without_parents([span(CHAT), span(TOOL)]), CALL, "at_least"),
+    "one caller is not on record": (lambda: without_parents([an_agent(), span(CHAT)]), 2 * CALL),
+    "nor that of a tool with a call": (lambda: without_parents([span(TOOL, span(CHAT))]), CALL),
+    **{
+        f"two callers are in another process, by {marks}": (
+            lambda marks=marks: without_parents([an_agent()], [an_agent()], **marks),
+            2 * CALL,
+        )
+        for marks in ({"flags": 0x301}, {"kind": 2}, {"kind": "SPAN_KIND_CONSUMER"})
+    },
+    "Langfuse made up two parents": (
+        lambda: without_parents(*([span(CHAT | AS_ROOT)] for _ in "ab")),
+        2 * CALL,
+    ),
+    "a trace with no work lost spans": (lambda: without_parents([span({})], [span({})]), 0),
     "a parent's cost is shared among calls with no price": (
         lambda: span(agent("a") | calls(2, cost=0.5), span(UNLISTED), span(UNLISTED)),
         Decimal("0.5"),
@@ -208,6 +254,7 @@ def test_the_total_is_right_or_says_which_way_it_is_off(case, name):
 
 def test_a_doubt_comes_with_its_cure(case):
     assert "OTEL_TRACES_SAMPLER" in case("a parent states more than all").advice()
+    assert "only GenAI spans" in case("two parents are lost").advice()
     assert "OpenAIInstrumentor" in case("an instrumentation that records no cache").advice()
 
 
