@@ -21,6 +21,16 @@ WHERE e.type = 'usage' AND e.input_tokens > 0
     AND (e.instrumentation IS NOT NULL OR e.tree_id IS NOT NULL
         OR (e.preference IS NOT NULL AND e.response_id IS NOT NULL))
 UNION ALL
+-- For a span that leaves out the reasoning, which has the minutes around its own as keys too.
+SELECT
+    event_id, trace_id,
+    concat_ws(' ', input_tokens, output_tokens - reasoning_tokens, time_ns // 60000000000),
+    tree_id IS NOT NULL
+FROM all_events
+WHERE type = 'usage' AND input_tokens > 0 AND reasoning_tokens > 0
+    AND (instrumentation IS NOT NULL OR tree_id IS NOT NULL
+        OR (preference IS NOT NULL AND response_id IS NOT NULL))
+UNION ALL
 -- A call in a program's log may be two minutes from its copy. One of the two has no response id.
 SELECT
     e.event_id, e.trace_id,
