@@ -13,12 +13,14 @@ from shp_trace.readers.traces.tree import Node
 _ROUNDING = 1.001
 _OF_PRICES = (
     "no_cache",
+    "no_reasoning",
     "compaction",
     "unknown_usage",
     "unknown_cache",
     "summed",
 )
 _LONG_PROMPT = 200_000  # Above this, some models have higher rates.
+_MOST_ATTEMPTS = 100  # A span may give only so many records.
 
 
 class Calls:
@@ -81,6 +83,8 @@ class Calls:
         for node, call in self._calls.items():
             at = node.at(node.span.end_ns or node.span.start_ns)
             out.call(at, call)
+            for nth in range(min(node.reading.untold, _MOST_ATTEMPTS)):
+                out.call(node.at(node.span.start_ns), _untold(call, nth))
             for step in node.reading.steps if call.cost_usd is None else ():
                 beside = Call(derived_id(f"{call.key}:{step.key}"), call.agent, None, step.usage)
                 beside.model, beside.instrumentation = (
@@ -91,6 +95,12 @@ class Calls:
                 beside.usage = replace(step.usage, provider=call.usage.provider)
                 beside.secondary = call.secondary
                 out.call(at, beside)
+
+
+def _untold(call: Call, nth: int) -> Call:
+    """It is a call of its own, so that the doubt stays where a log's copy of the answer counts."""
+    key, usage = derived_id(f"{call.key}:attempt:{nth}"), Usage(provider=call.usage.provider)
+    return Call(key, call.agent, call.model, usage, doubts=[doubt("untold_attempt")])
 
 
 def _is_unsure_sum(call: Call, node: Node) -> bool:

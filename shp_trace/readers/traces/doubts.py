@@ -41,6 +41,13 @@ _ALL = (
         "Only the provider's own usage report can say.",
     ),
     Doubt(
+        "untold_attempt",
+        "at_least",
+        "A request was sent again, and its span has neither the tokens nor the status of an "
+        "earlier attempt. That was free if it was turned away, and may be billed if its answer had "
+        "begun. Only the provider's own usage report can say.",
+    ),
+    Doubt(
         "uncounted_call",
         "at_least",
         "A call for images, speech, transcription or reranking has no counts that we can price. "
@@ -75,6 +82,12 @@ _ALL = (
         "at_least",
         "MLflow's LangChain tracer leaves out Claude's cache writes, which cost more than fresh "
         "input. LangChainInstrumentor from openinference-instrumentation-langchain has them.",
+    ),
+    Doubt(
+        "no_reasoning",
+        "at_least",
+        "The instrumentation leaves the thinking out of the output. Add the one for your model's "
+        "SDK.",
     ),
     Doubt(
         "zero_cost",

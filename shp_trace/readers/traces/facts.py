@@ -18,6 +18,7 @@ Facts = Json
 - `model`, `response_id`, `request_id`, `cost_usd`, `status_code`, `server`, `port`.
 - `reply`, the provider's own as JSON; `steps`, billed beside the call; `stated`, a parent's input
   and output that only serve as a check; `unknown`, names of usage; `doubts`, codes of `advice`.
+- `attempts`, with the number of those of which nothing is told.
 - `suspect`, the doubt that it gives if it proves to be a call with no counts.
 - `failed`; `stop`, the code of what refused it; and those fields of `Reading` that tie spans.
 - `program`, whose table says what its tools touch; `arguments_event`, where that has them.

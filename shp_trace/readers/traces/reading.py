@@ -70,6 +70,10 @@ class Reading(Struct, omit_defaults=True, gc=False):
     """No convention says what it is. With no usage above or below it, it is taken for a call."""
     stated: tuple[int, int] | None = None
     """Its sum of the input and the output below it, which is only ever a check."""
+    attempts: int = 0
+    """How often the request was sent, if more than once."""
+    untold: int = 0
+    """How many of those have neither tokens nor a status on record."""
     call: Json | None = None
     """What version 1 held in place of the fields from `usage` on."""
 
@@ -157,6 +161,8 @@ def read_call(reading: Reading, facts: Facts, problems: Problems) -> None:
     reading.request_id, reading.steps = _text(facts.get("request_id")), facts.get("steps", ())
     if status := facts.get("status_code"):
         reading.status_code = int(status) if str(status).isdecimal() else None
+    if "attempts" in facts:
+        reading.attempts, reading.untold = facts["attempts"]
     doubts = list(facts.get("doubts", ()))
     try:
         reading.cost_usd = amount(facts.get("cost_usd"))

@@ -7,10 +7,10 @@ from operator import attrgetter
 from msgspec import Struct
 
 from shp_trace.readers.protocol import Place
-from shp_trace.readers.traces.facts import AGENT, MODEL, OTHER, TOOL
+from shp_trace.readers.traces.facts import AGENT, OTHER
 from shp_trace.readers.traces.held import Held
+from shp_trace.readers.traces.joining import join_events
 from shp_trace.readers.traces.reading import Reading
-from shp_trace.readers.traces.usage import merged
 
 _MOST_ORPHANS = 1000
 _IS_LOGGED, _IS_NODE = attrgetter("reading.logged"), attrgetter("reading.is_node")
@@ -47,7 +47,8 @@ def top_down(nodes: list[Node]) -> list[Node]:
         fullest = sorted(nodes, key=lambda n: (not n.reading.has_usage, -n.span.end_ns))
         by_id = {node.span.id: node for node in reversed(fullest)}
     if any(map(_IS_LOGGED, nodes)):
-        _join_events(by_id)
+        for event in join_events([node.span for node in by_id.values()]):
+            del by_id[event.id]
     in_order = sorted(by_id.values(), key=_START)
     roots: list[Node] = []
     for node in in_order:
@@ -77,26 +78,6 @@ def _walk(roots: list[Node], in_order: list[Node]) -> list[Node]:
         if len(order) == len(in_order):
             break
     return order
-
-
-def _join_events(by_id: dict[str, Node]) -> None:
-    """A log event and a span with the same id tell of one call, and each knows a part."""
-
-    def key(reading: Reading) -> str | None:
-        return {MODEL: reading.request_id, TOOL: reading.call_id}.get(reading.role)
-
-    spans = {key(node.reading): node.reading for node in by_id.values() if not node.reading.logged}
-    for id, node in list(by_id.items()):
-        event = node.reading
-        if event.logged and key(event) and (kept := spans.get(key(event))):
-            del by_id[id]
-            if kept.usage and event.usage:
-                kept.usage = merged(kept.usage, event.usage) or kept.usage
-            if any(each.resource for each in event.accesses or ()):
-                kept.accesses = event.accesses
-            for name in ("cost_usd", "title", "spawns", "stop"):
-                if getattr(kept, name) is None:
-                    setattr(kept, name, getattr(event, name))
 
 
 def _adopt_orphans(roots: list[Node]) -> list[Node]:

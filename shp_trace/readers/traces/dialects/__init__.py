@@ -5,6 +5,7 @@ from shp_trace.readers.traces.dialects import (
     anthropic,
     claude_code,
     crewai,
+    gemini_cli,
     genai,
     langchain,
     langfuse,
@@ -26,7 +27,7 @@ _IN_ORDER = (
     # Conventions that many follow.
     *(genai, openinference, openllmetry, vercel, mlflow, langfuse, litellm, pydantic_ai, logfire),
     # What single programs add to those.
-    *(anthropic, adk, claude_code, crewai, langchain, langsmith),
+    *(anthropic, adk, claude_code, crewai, gemini_cli, langchain, langsmith),
     *(openai_agents, smolagents, strands),
 )
 DIALECTS: dict[str, Dialect] = {

@@ -23,6 +23,7 @@ _HOSTS = {"firstParty": "anthropic", "bedrock": "aws.bedrock", "vertex": "gcp.ve
 _DENIALS = {"config": "permission_rule", "hook": "hook"}
 _TYPE = re.compile(r"agent[.:](?:builtin[.:])?")
 _SPAWNS = ("Agent", "Task")
+_ATTEMPT = "gen_ai.request.attempt"
 
 
 def _refine(span: Span, facts: Facts) -> None:
@@ -37,6 +38,7 @@ def _refine(span: Span, facts: Facts) -> None:
         facts["stop"] = _DENIALS.get(source, "user_rejected")
     if kind in _CALLS:
         _call(given, facts)
+        _attempts(span, facts)
     elif kind in ("tool", "tool_decision", "tool_result"):
         _tool(span, kind, facts)
     elif kind == "interaction":
@@ -62,6 +64,18 @@ def _call(given: Json, facts: Facts) -> None:
         facts |= {"input_tokens": given["input_tokens"], "cache_beside": True}
         facts |= {"cache_read_tokens": 0, "cache_write_tokens": 0}
         facts |= {fact: given[key] for key, fact in _COUNTS.items() if key in given}
+
+
+def _attempts(span: Span, facts: Facts) -> None:
+    """A stream that breaks off is in the span's sums. An attempt that ends in an error is not.
+
+    Only the second kind raises the span's own `attempt`, or makes the events count from 1 again.
+    """
+    sent = [str(each.get("attempt")) for name, _, each in span.events() if name == _ATTEMPT]
+    if len(sent) > 1:
+        last = str(span.attributes.get("attempt"))
+        retries = int(last) - 1 if last.isdecimal() else 0
+        facts["attempts"] = len(sent), min(len(sent) - 1, max(0, retries) + sent[1:].count("1"))
 
 
 def _tool(span: Span, kind: str, facts: Facts) -> None:
