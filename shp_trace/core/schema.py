@@ -92,7 +92,13 @@ _COLUMNS = (
     Field("costUSD", "cost_usd", USD, "The cost that the record states"),
     Field("pricedUSD", "priced_usd", USD, "The price that `convert` had put on a span"),
     Field("sharedUSD", "shared_usd", USD, "Its part, by tokens, of a cost stated for many calls"),
-    Field("sharedBy", "shared_by", TEXT, "What stated that cost, if prices must be set against it"),
+    Field(
+        "sharedBy",
+        "shared_by",
+        TEXT,
+        "What stated that cost, if prices must be set against it. For `claude -p`, where its "
+        "result lies in the conversation's running total of tokens",
+    ),
     Field("unknownUSD", "unknown_usd", USD, "The most that an unknown cost can be"),
     Field("heldUSD", "held_usd", USD, "What the ledger held for the call"),
     Field("iterations", "iterations", COUNT, "The model calls that the record stands for"),
