@@ -34,6 +34,12 @@ _EARLIER_RUNS = Doubt(
     "Claude Code printed a cost that may include the runs that it resumed or forked. Read the "
     "outputs of all its runs in one command (into a store, with --reread), or add the transcript.",
 )
+_MAY_START_AGAIN = Doubt(
+    "earlier_runs",
+    "at_least",
+    "A resumed run of Claude Code was taken to state the cost of the run before it too, as newer "
+    "versions do. What it printed does not prove that. Add the transcript.",
+)
 
 
 class Bill:
@@ -42,7 +48,7 @@ class Bill:
     def __init__(self) -> None:
         self._so_far: Sums = {}
         self._booked_tokens = 0
-        self.follows_killed = self.lacks_a_reply = False
+        self.follows_killed = self.lacks_a_reply = self._is_restorable = False
         self.begin_process()
 
     def begin_process(self) -> None:
@@ -65,15 +71,24 @@ class Bill:
         for call in printed + rest if rest or (stated and _restores(result)) else ():
             call.shared_by = stretch
         if may_carry and stated:
-            has_cause = children or compacted or value_at(result.subagent_stats, "spawned")
-            # Side calls go to a cheaper model.
-            is_more = sum(stated[_dearest(stated)][0][:3]) > sum(own[:3])
-            for call in rest if self.follows_killed or (is_more and not has_cause) else ():
-                call.doubts = [*call.doubts, _EARLIER_RUNS]
+            doubts = self._doubts(result, stated, own, bool(children or compacted))
+            for call in rest:
+                call.doubts = [*call.doubts, *doubts]
         if _restores(result):
             self._check_own(stated, own)
         self._is_first = self.follows_killed = False
+        self._is_restorable = _restores(result)
         return rest
+
+    def _doubts(self, result: Line, stated: Sums, own: Counts, has_cause: bool) -> list[Doubt]:
+        """Judge a process's first result by what it states beyond the top agent's own calls."""
+        searched = any(used.web_search_requests for used in (result.model_usage or {}).values())
+        has_cause = bool(has_cause or searched or value_at(result.subagent_stats, "spawned"))
+        # Other side calls go to a cheaper model.
+        is_more = sum(stated[_dearest(stated)][0][:3]) > sum(own[:3])
+        doubts = [_EARLIER_RUNS] if self.follows_killed or (is_more and not has_cause) else []
+        was_reduced = stated != self._so_far
+        return [*doubts, _MAY_START_AGAIN] if is_more and has_cause and was_reduced else doubts
 
     def _stretch(self, result: Line, stated: Sums, own: Counts | None) -> str:
         """Place a result in the conversation's running total of tokens, for `summed_calls.sql`.
@@ -83,6 +98,8 @@ class Bill:
         tokens, so_far = sum(_sum(stated)), sum(_sum(_by_model(result.model_usage or {})))
         start = max(self._booked_tokens, so_far - tokens)
         end = self._booked_tokens = start + tokens
+        if not _restores(result):
+            return f"- - {end}"  # No later sum takes this one up.
         return f"{start} {max(start, end - sum(own)) if own else start} {end}"
 
     def _check_own(self, stated: Sums, own: Counts) -> None:
@@ -113,7 +130,7 @@ class Bill:
         )
         if has_fallen or any(usd < 0 for _, usd in grown.values()):
             return sums
-        if self._is_first and not _restores(result):
+        if self._is_first and not (_restores(result) and self._is_restorable):
             return grown if _sum(grown) == own else sums
         # The result before may have been held back, and have had this turn in it.
         return grown if result.result_index or sum(_sum(grown)) >= sum(own or ()) else sums
@@ -150,7 +167,7 @@ def _complete(
 
 
 def _restores(result: Line) -> bool:
-    """Since 2.1.277 a resumed process takes up the sums. Results are numbered since about then."""
+    """Since 2.1.277 a resumed process takes up the sums. The numbering began just before."""
     return result.result_index is not None
 
 

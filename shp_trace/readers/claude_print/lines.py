@@ -25,6 +25,7 @@ class ModelUsage(Struct, rename="camel", gc=False):
     output_tokens: Count = None
     cache_read_input_tokens: Count = None
     cache_creation_input_tokens: Count = None
+    web_search_requests: Any = None
     cost_usd: _Usd = field(default=None, name="costUSD")
 
 

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
+from shp_trace.readers.claude_print.bill import main_thread
 from shp_trace.readers.claude_print.lines import Line, decode_line
 from shp_trace.readers.claude_print.run import Process, Run
 from shp_trace.readers.decoding import time_ns
@@ -86,8 +87,10 @@ def _time(process: Process) -> int:
     return next(filter(None, times), 0)
 
 
-def _cost(process: Process) -> float:
-    return max(line.total_cost_usd or 0 for line, _ in process)
+def _cost(process: Process) -> tuple[float, bool]:
+    """A resumed run that was refused states the same cost, and has no calls of its own."""
+    is_idle = not any(main_thread(line) for line, _ in process if line.type == "result")
+    return max(line.total_cost_usd or 0 for line, _ in process), is_idle
 
 
 def _lines(source: Source, out: Sink) -> Iterator[tuple[str, Line, Place]]:

@@ -46,8 +46,8 @@ _ASK_A_MODEL = ("google_web_search", "web_fetch")
 _UNLOGGED = Doubt(
     "no_usage",
     "at_least",
-    "Gemini CLI logs no tokens for a search, a fetch, a compression or a call that breaks off. "
-    "`shp-trace run` records every call: read its stream alone.",
+    "Gemini CLI's chats have no tokens for a search, a fetch, a compression or a call that breaks "
+    "off. Read its OTLP log events alone, or the stream of `shp-trace run`.",
 )
 
 

@@ -103,7 +103,7 @@ def test_a_run_that_was_not_traced_counts(tmp_path, sent, form):
     first = printed(0, 1000, form=form)
     written(tmp_path, first, printed(1, 2000, 3500, form, child=True))
     ledger(tmp_path, 1000, responseId=f"{FIRST}0", conversationId=SESSION)
-    assert sent(tmp_path) == (3500, "exact")
+    assert sent(tmp_path) == (3500, "at_least")  # Its child may have spent all beyond its own.
 
 
 def test_a_run_may_lie_in_several_traces(tmp_path, sent):
@@ -128,7 +128,24 @@ def test_a_resumed_run_counts_only_what_it_adds(tmp_path, read, stored, form):
     for each in tmp_path / "logs", joined(*outs[::-1]).write(tmp_path), stored(*paths[1::-1]):
         seen = read(each)
         whole = 1500 if each.name == "store" else 1550
-        assert (seen.total[1::2], seen.micro_usd) == ((whole, "exact"), 2 * whole)
+        assert (seen.total[1::2], seen.micro_usd) == ((whole, "at_least"), 2 * whole)
+
+
+@each_form
+def test_a_resumed_run_with_no_child_proves_what_it_adds(tmp_path, sent, form):
+    written(tmp_path, printed(0, 1000, form=form), printed(1, 200, 1200, form))
+    assert sent(tmp_path) == (1200, "exact")
+
+
+def test_a_refused_resume_adds_nothing_in_either_order(tmp_path, sent):
+    paths = written(tmp_path, printed(0, 1000), printed(1, 0, 1000))
+    assert sent(*paths) == sent(*paths[::-1]) == (1000, "exact")
+
+
+def test_a_search_is_no_sign_of_an_earlier_run(tmp_path, sent):
+    out = printed(0, 1000, 1500)
+    out.lines[0]["modelUsage"]["test-model"]["webSearchRequests"] = 1
+    assert sent(out.write(tmp_path)) == (1500, "exact")
 
 
 @each_form
@@ -144,9 +161,10 @@ def test_resumed_runs_cast_no_doubt_on_their_whole_transcript(tmp_path, sent, st
     assert sent(*paths) == sent(stored(*paths)) == (1200, "exact")
 
 
-def test_an_older_version_starts_its_sums_again(tmp_path, sent, stored):
+@pytest.mark.parametrize("older", [1, 2])
+def test_the_sums_of_an_older_version_are_not_taken_up(tmp_path, sent, stored, older):
     outs = printed(0, 1000), printed(1, 200, 5000, child=True)
-    for out in outs:
+    for out in outs[:older]:
         del out.lines[0]["result_index"]
     paths = written(tmp_path, *outs)
     assert sent(*paths) == sent(stored(*paths)) == (6000, "exact")
