@@ -19,9 +19,9 @@ _MASK = bytes.maketrans(b"123456789abcdef", b"0" * 15)
 _NO_TRACE, _NO_SPAN = "0" * 32, "0" * 16
 _PLAIN = {f"{_NO_TRACE}-{_NO_SPAN}-{parent}".encode() for parent in (_NO_SPAN, "")}
 _LAST_NS = 2**63 - 1
-REMOTE_FLAG = 0x200
-SERVING = frozenset(
-    {2, 5, "2", "5", "server", "consumer"}
+_REMOTE_FLAG = 0x200
+_SERVING = frozenset(
+    {"2", "5", "server", "consumer"}
     | {prefix + kind for prefix in ("SPAN_KIND_", "SpanKind.") for kind in ("SERVER", "CONSUMER")}
 )
 """The kinds of span that answer another process, as each format writes them."""
@@ -62,6 +62,10 @@ Numbered = Iterable[tuple[int, Decoded]]
 
 # What decoding raises where a part has the wrong type.
 MISSHAPEN = (AttributeError, LookupError, TypeError, ValueError, OverflowError, RecursionError)
+
+
+def has_remote_parent(kind: object, flags: object = 0) -> bool:
+    return (type(flags) is int and flags & _REMOTE_FLAG > 0) or str(kind) in _SERVING
 
 
 def ids_of(trace: Any, span: Any, parent: Any) -> tuple[str, str, str | None]:

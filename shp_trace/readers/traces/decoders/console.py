@@ -11,7 +11,15 @@ from msgspec import Struct
 from shp_trace.readers.decoding import BadLine, encode, time_ns
 from shp_trace.readers.lines import MAX_LINE_BYTES, numbered_lines
 from shp_trace.readers.protocol import Document, Source
-from shp_trace.readers.traces.span import SERVING, Decoded, Json, Numbered, Span, Unusable, ids_of
+from shp_trace.readers.traces.span import (
+    Decoded,
+    Json,
+    Numbered,
+    Span,
+    Unusable,
+    has_remote_parent,
+    ids_of,
+)
 
 
 class _Context(Struct, gc=False):
@@ -105,5 +113,5 @@ def span_of(value: Any) -> Decoded:
         None if service is None else str(service),
         lambda: [(e.name, time_ns(e.timestamp) or 0, e.attributes or {}) for e in given.events],
         partial(encode, value),
-        str(given.kind) in SERVING,
+        has_remote_parent(given.kind),
     )

@@ -13,11 +13,11 @@ from shp_trace.core import attributes as ours
 from shp_trace.readers.decoding import BadLine, encode
 from shp_trace.readers.traces.span import (
     MISSHAPEN,
-    SERVING,
     Decoded,
     Json,
     Span,
     Unusable,
+    has_remote_parent,
     ids_of,
     ns,
 )
@@ -87,7 +87,7 @@ def _span(value: Any, processes: Json) -> Span:
         None if service is None else str(service),
         lambda: [(str(fields.get("event")), time, fields) for time, fields in logs],
         partial(encode, value),
-        str(tags.get("span.kind")) in SERVING,
+        has_remote_parent(tags.get("span.kind")),
     )
 
 

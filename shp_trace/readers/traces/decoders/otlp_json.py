@@ -12,13 +12,12 @@ from shp_trace.readers.decoding import BadLine, encode, value_of
 from shp_trace.readers.traces.decoders import log_events
 from shp_trace.readers.traces.span import (
     MISSHAPEN,
-    REMOTE_FLAG,
-    SERVING,
     Decoded,
     Events,
     Json,
     Span,
     Unusable,
+    has_remote_parent,
     hex_id,
     ids_of,
     ns,
@@ -150,7 +149,7 @@ def _typed_span(given: _Span, scope: str, service: str | None, text: Callable[[]
         service,
         given.decode_events,
         text,
-        given.flags & REMOTE_FLAG > 0 or given.kind in SERVING,
+        has_remote_parent(given.kind, given.flags),
     )
 
 
@@ -205,7 +204,7 @@ def _loose(decode: Any, given: Any, scope: str, service: str | None) -> Decoded:
 
 def _span_of(given: Json, scope: str, service: str | None) -> Span:
     ids = _field(given, "traceId", "trace_id"), _field(given, "spanId", "span_id")
-    status, flags = given.get("status") or {}, given.get("flags")
+    status = given.get("status") or {}
     return Span(
         *ids_of(*ids, _field(given, "parentSpanId", "parent_span_id")),
         str(given.get("name") or ""),
@@ -217,7 +216,7 @@ def _span_of(given: Json, scope: str, service: str | None) -> Span:
         service,
         partial(_events_of, given.get("events")),
         partial(encode, given),
-        (type(flags) is int and flags & REMOTE_FLAG > 0) or str(given.get("kind")) in SERVING,
+        has_remote_parent(given.get("kind"), given.get("flags")),
     )
 
 

@@ -12,12 +12,11 @@ from opentelemetry.proto.trace.v1 import trace_pb2
 from shp_trace.readers.decoding import BadLine
 from shp_trace.readers.traces.decoders import log_events
 from shp_trace.readers.traces.span import (
-    REMOTE_FLAG,
-    SERVING,
     Decoded,
     Json,
     Span,
     Unusable,
+    has_remote_parent,
     hex_id,
     ids_of,
     ns,
@@ -70,7 +69,7 @@ def _span(given: trace_pb2.Span, scope: str, service: str | None) -> Decoded:
         service,
         lambda: [(e.name, ns(e.time_unix_nano), _attributes(e.attributes)) for e in given.events],
         given.SerializeToString,
-        given.flags & REMOTE_FLAG > 0 or given.kind in SERVING,
+        has_remote_parent(given.kind, given.flags),
     )
 
 
