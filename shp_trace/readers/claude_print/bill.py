@@ -63,21 +63,20 @@ class Bill:
         stated = self._stated(result, own)
         self._total_usd = max(self._total_usd, result.total_cost_usd or 0)
         rest = _complete(result, stated, own, printed, children) if stated else []
-        own = own or _NOTHING[0]
-        may_carry = self._is_first and _restores(result)
-        may_carry &= result.model_usage_since_last_result is None
+        own, restores = own or _NOTHING[0], _restores(result)
+        may_carry = self._is_first and restores and result.model_usage_since_last_result is None
         stretch = self._stretch(result, stated, own if may_carry else None)
         # Only calls with no id need it, and those that a later sum may hold.
-        for call in printed + rest if rest or (stated and _restores(result)) else ():
+        for call in printed + rest if rest or (stated and restores) else ():
             call.shared_by = stretch
         if may_carry and stated:
             doubts = self._doubts(result, stated, own, bool(children or compacted))
             for call in rest:
                 call.doubts = [*call.doubts, *doubts]
-        if _restores(result):
+        if restores:
             self._check_own(stated, own)
         self._is_first = self.follows_killed = False
-        self._is_restorable = _restores(result)
+        self._is_restorable = restores
         return rest
 
     def _doubts(self, result: Line, stated: Sums, own: Counts, has_cause: bool) -> list[Doubt]:

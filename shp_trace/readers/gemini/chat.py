@@ -122,8 +122,9 @@ class Chat:
         if self.prompt is not None and b'"error"' not in raw and b"state_snapshot" not in raw:
             return
         content = value_of(message.content)
-        self.is_compressed = self.is_compressed or "<state_snapshot>" in text_of(content)
-        if self.prompt is None and not (text := text_of(content)).startswith("<session_context>"):
+        text = text_of(content)
+        self.is_compressed |= "<state_snapshot>" in text
+        if self.prompt is None and not text.startswith("<session_context>"):
             self.prompt = text
         for part in content if isinstance(content, list) else ():
             if error := text_at(
